@@ -1,0 +1,13 @@
+//! x86-64 with the System V calling convention.
+
+mod convention;
+mod entry;
+mod frame;
+mod thread;
+mod trampoline;
+mod triggers;
+
+pub(crate) use convention::ArgumentPlacer;
+pub use frame::Frame;
+pub use thread::{busy, set_busy, set_thread_data, thread_data};
+pub(crate) use trampoline::{JUMP_REACH, Jump, Prologue, SLOT_SIZE};
