@@ -1,0 +1,72 @@
+//! A finding whose places are lines of source.
+
+use serde::{Deserialize, Serialize};
+use umtrace_engine::{Rule, Severity};
+
+use super::Hex;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Unique in its process.
+    pub id: u32,
+    pub rule: Rule,
+    pub severity: Severity,
+    pub message: String,
+    pub help: String,
+    pub count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The CUDA function at `location`. Empty for a memory access.
+    #[serde(default)]
+    pub api: String,
+    /// What to say at `location`.
+    #[serde(default)]
+    pub label: String,
+    pub location: Location,
+    #[serde(default)]
+    pub related: Vec<Related>,
+    /// The `seq` of the call.
+    pub call: u64,
+    pub stack: u32,
+    /// The user's policy hides this finding.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suppressed: bool,
+    /// The process printed this text itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub printed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Related {
+    pub label: String,
+    pub location: Location,
+    #[serde(default)]
+    pub api: String,
+    pub call: u64,
+    pub stack: u32,
+}
+
+/// `file`, `line` and `function` are always written, as `null` if unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function_offset: Option<Hex>,
+    /// The path of the executable or library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<Hex>,
+    /// The text of the line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The frames further out, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Location>,
+}
