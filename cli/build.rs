@@ -1,0 +1,55 @@
+//! Builds the shim with a nested cargo, so that `umtrace` is one file that can be copied anywhere.
+
+use std::error::Error;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// Names a prebuilt library to embed instead.
+const PREBUILT: &str = "UMTRACE_SHIM";
+
+const SHIM_SOURCES: [&str; 6] = ["Cargo.lock", "Cargo.toml", "engine", "shim", "symbols", "trace"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
+    let library = match env::var_os(PREBUILT) {
+        Some(path) => {
+            println!("cargo::rerun-if-changed={}", path.display());
+            path.into()
+        }
+        None => build_shim(&out)?,
+    };
+    let bytes = fs::read(&library).map_err(|error| format!("cannot read {}: {error}", library.display()))?;
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&bytes);
+    println!("cargo::rustc-env=SHIM_HASH={:016x}", hasher.finish());
+    Ok(fs::write(out.join("shim.so"), bytes)?)
+}
+
+fn build_shim(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().ok_or("the package is outside its workspace")?;
+    for source in SHIM_SOURCES {
+        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+    }
+    // OUT_DIR is <target>/<profile>/build/<package>/out. The outer cargo holds its own folder's lock, and one
+    // folder beside it serves every profile and clippy.
+    let target_dir = out.ancestors().nth(4).unwrap_or(out).join("shim");
+    let target = env::var("TARGET")?;
+    let status = Command::new(env::var_os("CARGO").ok_or("cargo did not set CARGO")?)
+        .current_dir(workspace)
+        .args(["build", "--release", "--package", "umtrace-shim", "--target", &target, "--target-dir"])
+        .arg(&target_dir)
+        // C++ exceptions and thread cancellation unwind through the hooks.
+        .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
+        .env("CARGO_PROFILE_RELEASE_STRIP", "symbols")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CLIPPY_ARGS")
+        .env_remove("CLIPPY_CONF_DIR")
+        .status()?;
+    if !status.success() {
+        return Err(format!("building the shim failed: {status}").into());
+    }
+    Ok(target_dir.join(target).join("release/libumtrace_shim.so"))
+}

@@ -1,0 +1,29 @@
+//! One JSON object for scripts. Fields may be added; none is removed or renamed.
+
+use serde_json::{Value, json};
+use umtrace_trace::report::Report;
+use umtrace_trace::schema::Finding;
+
+pub fn render(report: &Report) -> String {
+    let findings: Vec<_> = report.findings().into_iter().map(finding).collect();
+    format!("{:#}\n", json!({"summary": report.summary(), "findings": findings}))
+}
+
+/// Leaves out the ids of calls and stacks, which mean something only inside one process.
+fn finding(finding: &Finding) -> Value {
+    let related = finding.related.iter();
+    let related = related.map(|place| json!({"label": place.label, "api": place.api, "location": place.location}));
+    json!({
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
+        "help": finding.help,
+        "count": finding.count,
+        "api": finding.api,
+        "kernel": finding.kernel,
+        "returned": finding.returned,
+        "label": finding.label,
+        "location": finding.location,
+        "related": related.collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,68 @@
+//! Puts the embedded shim where the loader can find it.
+//!
+//! Whoever can write that file runs code in the user's programs, so it lives in a folder that only the user can
+//! change. Its name holds a hash of its contents, so several versions of umtrace share the folder.
+
+use std::env;
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
+use tempfile::NamedTempFile;
+
+use crate::failure::Failure;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+const FILE_NAME: &str = concat!("libumtrace-", env!("SHIM_HASH"), ".so");
+
+/// The path for `LD_PRELOAD`.
+pub fn unpack() -> Result<PathBuf, Failure> {
+    let mut refusals = Vec::new();
+    for folder in candidate_folders() {
+        match unpack_into(&folder) {
+            Ok(path) => return Ok(path),
+            Err(error) => refusals.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    Err(format!("cannot unpack the shim ({}); set XDG_CACHE_HOME to a folder of yours", refusals.join("; ")).into())
+}
+
+fn candidate_folders() -> Vec<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = absolute("HOME").filter(|home| home.is_dir());
+    let cache = absolute("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache")));
+    let per_user = format!("umtrace-{}", geteuid().as_raw());
+    let temporary = absolute("TMPDIR").into_iter().chain(["/tmp".into()]).map(|root| root.join(&per_user));
+    cache.map(|cache| cache.join("umtrace")).into_iter().chain(temporary).collect()
+}
+
+fn unpack_into(folder: &Path) -> io::Result<PathBuf> {
+    // The loader splits LD_PRELOAD at spaces and colons, and expands `$LIB` and the like.
+    if folder.as_os_str().as_bytes().iter().any(|byte| byte.is_ascii_whitespace() || b":$".contains(byte)) {
+        return Err(io::Error::other("LD_PRELOAD cannot hold this name"));
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if !is_private(&fs::symlink_metadata(folder)?) {
+        return Err(io::Error::other("other users can change it"));
+    }
+    if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    let path = folder.join(FILE_NAME);
+    if !fs::symlink_metadata(&path).is_ok_and(|file| is_private(&file) && file.len() == LIBRARY.len() as u64) {
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(LIBRARY)?;
+        file.as_file().sync_data()?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+/// Symbolic links fail this too: their mode allows everything.
+fn is_private(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}

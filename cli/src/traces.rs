@@ -1,0 +1,69 @@
+//! Finds the files of a trace and opens them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use umtrace_trace::report::Report;
+use umtrace_trace::schema::{Notice, NoticeKind};
+use umtrace_trace::settings::DEFAULT_ROOT;
+use umtrace_trace::spool::{SPOOL_EXTENSION, TRACE_EXTENSION};
+use umtrace_trace::{Conversion, Error, Frames, Problem, Reader};
+
+/// The files that a TRACE argument stands for; at least one.
+pub fn named_by(trace: Option<&Path>) -> Result<Vec<PathBuf>, String> {
+    let path = trace.map_or_else(newest_folder, |path| Ok(path.to_owned()))?;
+    if !path.is_dir() {
+        return Ok(vec![path]);
+    }
+    match in_folder(&path) {
+        Ok(files) if files.is_empty() => Err(format!("{} holds no trace (*.{TRACE_EXTENSION})", path.display())),
+        files => files.map_err(|error| format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+/// One file for each process. While a spool exists, the trace beside it is not complete.
+pub fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let by_preference =
+        [format!(".{SPOOL_EXTENSION}"), format!(".{TRACE_EXTENSION}"), format!(".{TRACE_EXTENSION}.gz")];
+    let mut processes = BTreeMap::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        let known = by_preference.iter().enumerate().find_map(|(rank, end)| Some((name.strip_suffix(end)?, rank)));
+        // Copying a folder on macOS adds a hidden `._` twin to each file.
+        if let Some((stem, rank)) = known.filter(|_| !name.starts_with('.')) {
+            let file = (rank, entry.path());
+            let best = processes.entry(stem.to_owned()).or_insert_with(|| file.clone());
+            *best = file.min(best.clone());
+        }
+    }
+    Ok(processes.into_values().map(|(_, path)| path).collect())
+}
+
+pub fn is_spool(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == SPOOL_EXTENSION)
+}
+
+/// Adds one process to `report`, first turning its spool into a trace where that is possible.
+pub fn read(path: &Path, report: &mut Report) -> Result<(), Error> {
+    // A spool that cannot be converted (a read-only folder, another converter) is read as it is.
+    let converted = is_spool(path).then(|| Conversion::open(path, Frames::Resolved).ok()??.finish(None).ok());
+    match Reader::open(converted.flatten().as_deref().unwrap_or(path)) {
+        Ok(mut reader) => report.read(&mut reader),
+        Err(error @ Error { problem: Problem::EmptySpool, .. }) => {
+            report.add_notice(&Notice { kind: NoticeKind::Other, message: error.to_string() });
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn newest_folder() -> Result<PathBuf, String> {
+    let entries = fs::read_dir(DEFAULT_ROOT).into_iter().flatten().flatten().map(|entry| entry.path());
+    let newest =
+        entries.filter(|path| path.is_dir()).filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
+    let none = || format!("no trace under {DEFAULT_ROOT}/; name one, or make one with `umtrace run`");
+    newest.max().map(|(_, path)| path).ok_or_else(none)
+}

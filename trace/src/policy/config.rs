@@ -1,0 +1,61 @@
+//! Reads `umtrace.toml`.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Level, Policy, Suppression, parse_rule};
+
+const FILE_NAME: &str = "umtrace.toml";
+/// The file is read inside the traced program, so a wrong path must not cost it much.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The `umtrace.toml` in the current folder, or the nearest one above.
+pub fn find_config() -> Option<PathBuf> {
+    std::env::current_dir().ok()?.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.is_file())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    allow: Vec<Spanned<String>>,
+    warn: Vec<Spanned<String>>,
+    deny: Vec<Spanned<String>>,
+    suppress: Vec<Spanned<Suppression>>,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Policy, String> {
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
+        if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > MAX_BYTES {
+            return Err(format!("{} is over the limit of {MAX_BYTES} bytes", path.display()));
+        }
+        Self::parse(&text).map_err(|error| format!("{}:{error}", path.display()))
+    }
+
+    /// An error is `LINE: MESSAGE`.
+    pub fn parse(text: &str) -> Result<Policy, String> {
+        let at = |span: Range<usize>, message: &str| {
+            let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+            format!("{line}: {message}")
+        };
+        let config: Self = toml::from_str(text).map_err(|error| at(error.span().unwrap_or(0..0), error.message()))?;
+        let mut policy = Policy::default();
+        for (names, level) in [(config.allow, Level::Allow), (config.warn, Level::Warn), (config.deny, Level::Deny)] {
+            for name in names {
+                let set = parse_rule(name.get_ref()).and_then(|rule| policy.set_level(rule, level));
+                set.map_err(|message| at(name.span(), &message))?;
+            }
+        }
+        for suppression in config.suppress {
+            suppression.get_ref().check().map_err(|message| at(suppression.span(), &message))?;
+            policy.suppressions.push(suppression.into_inner());
+        }
+        Ok(policy)
+    }
+}

@@ -1,0 +1,62 @@
+use super::*;
+use crate::report::samples::finding;
+
+fn applied(config: &str) -> Finding {
+    let mut finding = finding();
+    Config::parse(config).unwrap().apply(&mut finding);
+    finding
+}
+
+#[test]
+fn each_key_matches_its_own_field_only() {
+    let keys = [
+        ("rule", "extent-*", "leak"),
+        ("api", "cudaMemcpy*", "cudaMem"),
+        ("kernel", "scale", "sca"),
+        ("function", "Solver::upload", "main"),
+        ("caller", "main", "Solver::upload"),
+        ("file", "src/*.cu", "olver.cu"),
+        ("library", "libsolver.so*", "solver.cu"),
+    ];
+    for (key, hit, miss) in keys {
+        assert!(applied(&format!("[[suppress]]\n{key} = '{hit}'")).suppressed, "{key}");
+        assert!(!applied(&format!("[[suppress]]\n{key} = '{miss}'")).suppressed, "{key}");
+    }
+}
+
+#[test]
+fn all_keys_of_a_table_must_match_but_any_table_may() {
+    assert!(!applied("[[suppress]]\napi = 'cudaMemcpy'\nfile = 'other.cu'").suppressed);
+    assert!(applied("[[suppress]]\nfile = 'other.cu'\n[[suppress]]\napi = 'cudaMemcpy'").suppressed);
+}
+
+#[test]
+fn levels_change_severity() {
+    assert_eq!(applied("warn = ['extent-overflow']").severity, Severity::Warning);
+    assert!(applied("allow = ['extent-overflow']").suppressed);
+    let policy = Config::parse("deny = ['leak']\nallow = ['api-error']").unwrap();
+    assert!(policy.may_raise(Rule::Leak) && !policy.may_raise(Rule::ApiError) && !policy.may_raise(Rule::SizeWrap));
+}
+
+#[test]
+fn a_mistake_names_its_line() {
+    let mistakes = [
+        ("\nallow = [\n'leek']", "3: no rule is named \"leek\""),
+        ("allow = ['leak']\ndeny = ['leak']", "2: leak is under more than one"),
+        ("[[suppress]]\nfiel = 'a'", "2: unknown field `fiel`"),
+        ("[[suppress]]\n\nfile = 'a[b'", "3: \"a[b\" is no glob"),
+        ("\n[[suppress]]\nrule = 'leek'", "2: no rule is named"),
+        ("\n[[suppress]]\nreason = 'all'", "2: a suppression needs"),
+        ("\n\nallow = ", "3: "),
+    ];
+    for (text, expected) in mistakes {
+        let error = Config::parse(text).unwrap_err();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_policy_survives_json() {
+    let policy = Config::parse("deny = ['leak']\n[[suppress]]\nfile = '*.cu'").unwrap();
+    assert_eq!(serde_json::from_str::<Policy>(&serde_json::to_string(&policy).unwrap()).unwrap(), policy);
+}

@@ -1,0 +1,164 @@
+//! Adds up the records of any number of processes: totals, and findings folded by place.
+
+mod folding;
+#[cfg(test)]
+pub(crate) mod samples;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use umtrace_engine::Severity;
+
+use crate::schema::{Call, Coverage, End, Ending, Finding, MemoryKind, Notice, NoticeKind, Record};
+use crate::{Error, Reader};
+use folding::{Folded, Stacks};
+pub use text::TextOptions;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    /// Those with a record, and the successful getters, which are only counted.
+    pub calls: u64,
+    pub failed_calls: u64,
+    /// Checked, but not in the trace, and so in no other total.
+    pub calls_lacking: u64,
+    pub allocations: u64,
+    pub launches: u64,
+    pub copies: u64,
+    pub processes: u64,
+    /// Processes whose trace stops before they did.
+    pub unfinished_processes: u64,
+    /// These four count folded findings, not occurrences.
+    pub errors: u64,
+    pub warnings: u64,
+    pub notes: u64,
+    pub suppressed: u64,
+    /// False if checking was off at some point, or findings may be missing.
+    pub complete: bool,
+    pub coverage: Vec<Coverage>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// All but what `summary` derives.
+    totals: Summary,
+    ended_processes: u64,
+    running_processes: u64,
+    program_failed: bool,
+    findings: Folded,
+    /// Of the process whose records are being added.
+    stacks: Stacks,
+}
+
+impl Report {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the header and all the records that `reader` has so far. [`Self::read_on`] adds later ones.
+    pub fn read(&mut self, reader: &mut Reader) -> Result<(), Error> {
+        self.add(&Record::Header(reader.header().clone()));
+        self.read_on(reader)
+    }
+
+    pub fn read_on(&mut self, reader: &mut Reader) -> Result<(), Error> {
+        reader.try_for_each(|record| record.map(|record| self.add(&record)))
+    }
+
+    /// Takes one process after another, each starting with its header.
+    pub fn add(&mut self, record: &Record) {
+        match record {
+            Record::Header(_) => {
+                self.totals.processes += 1;
+                self.stacks = Stacks::default();
+            }
+            Record::Call(call) => self.add_call(call),
+            Record::Finding(finding) => self.findings.add(finding, &self.stacks),
+            Record::Coverage(coverage) => push_new(&mut self.totals.coverage, coverage),
+            Record::Notice(notice) => self.add_notice(notice),
+            Record::End(end) => self.add_end(end),
+            _ => self.stacks.add(record),
+        }
+    }
+
+    /// Adds processes that were read apart from these.
+    pub fn merge(&mut self, other: Self) {
+        let (totals, more) = (&mut self.totals, &other.totals);
+        totals.calls = totals.calls.saturating_add(more.calls);
+        totals.calls_lacking = totals.calls_lacking.saturating_add(more.calls_lacking);
+        totals.failed_calls += more.failed_calls;
+        totals.allocations += more.allocations;
+        totals.launches += more.launches;
+        totals.copies += more.copies;
+        totals.processes += more.processes;
+        more.coverage.iter().for_each(|coverage| push_new(&mut totals.coverage, coverage));
+        more.notices.iter().for_each(|notice| push_new(&mut totals.notices, notice));
+        self.ended_processes += other.ended_processes;
+        self.running_processes += other.running_processes;
+        self.program_failed |= other.program_failed;
+        self.findings.merge(other.findings);
+    }
+
+    pub fn add_notice(&mut self, notice: &Notice) {
+        push_new(&mut self.totals.notices, notice);
+    }
+
+    /// The findings that are not suppressed: the most severe first, then in the order they were added.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let mut findings: Vec<_> = self.findings.iter().filter(|finding| !finding.suppressed).collect();
+        findings.sort_by_key(|finding| Reverse(finding.severity));
+        findings
+    }
+
+    pub fn summary(&self) -> Summary {
+        let visible = self.findings();
+        let count = |severity| visible.iter().filter(|finding| finding.severity == severity).count() as u64;
+        let cut_short = self.totals.processes.saturating_sub(self.ended_processes);
+        let checking_off = self.totals.notices.iter().any(|notice| notice.kind == NoticeKind::CheckingOff);
+        Summary {
+            errors: count(Severity::Error),
+            warnings: count(Severity::Warning),
+            notes: count(Severity::Note),
+            suppressed: (self.findings.iter().count() - visible.len()) as u64,
+            unfinished_processes: cut_short + self.running_processes,
+            complete: !checking_off && cut_short == 0,
+            ..self.totals.clone()
+        }
+    }
+
+    /// Whether some process is known to have ended with a failure or a signal.
+    pub fn program_failed(&self) -> bool {
+        self.program_failed
+    }
+
+    fn add_call(&mut self, call: &Call) {
+        let totals = &mut self.totals;
+        totals.calls = totals.calls.saturating_add(1);
+        if call.failed() {
+            totals.failed_calls += 1;
+        } else if call.status.is_some() {
+            totals.allocations += u64::from(call.allocated.is_some_and(|block| block.kind != MemoryKind::Symbol));
+            totals.launches += u64::from(call.launch.is_some());
+            if call.transfer.is_some() && call.api.contains("Memcpy") {
+                totals.copies += 1 + call.more_transfers.len() as u64;
+            }
+        }
+    }
+
+    fn add_end(&mut self, end: &End) {
+        self.ended_processes += 1;
+        self.running_processes += u64::from(end.running);
+        self.program_failed |= end.ending.is_some_and(|ending| ending != Ending::Exit(0));
+        self.totals.calls = end.counted.values().fold(self.totals.calls, |sum, &count| sum.saturating_add(count));
+        self.totals.calls_lacking = self.totals.calls_lacking.saturating_add(end.lacking);
+    }
+}
+
+fn push_new<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) {
+    if !list.contains(item) {
+        list.push(item.clone());
+    }
+}

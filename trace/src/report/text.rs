@@ -1,0 +1,114 @@
+//! A report as text: findings in full, then the closing summary.
+
+use umtrace_engine::Severity;
+
+use super::{Report, Summary};
+use crate::render::{self, counted, describe, escape, file_name};
+use crate::schema::{Coverage, Finding, Layer};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TextOptions {
+    pub colour: bool,
+    /// Notes are also shown when the report knows that the program failed.
+    pub show_notes: bool,
+    /// Leaves out the full text of findings that their process has printed already.
+    pub skip_printed: bool,
+}
+
+impl Report {
+    pub fn text(&self, options: TextOptions) -> String {
+        let show_notes = options.show_notes || self.program_failed();
+        let findings = self.findings();
+        let in_full = findings
+            .iter()
+            .filter(|finding| show_notes || finding.severity != Severity::Note)
+            .filter(|finding| !(options.skip_printed && finding.printed));
+        let mut text: String = in_full.map(|finding| render::finding(finding, options.colour)).collect();
+
+        let summary = self.summary();
+        text += &format!("umtrace: {}\n", verdict(&summary, show_notes));
+        let problems = findings.iter().filter(|finding| finding.severity != Severity::Note);
+        for line in problems.map(|finding| one_line(finding)).chain(seen(&summary)).chain(unseen(&summary)) {
+            text += &format!("  {}\n", escape(&line));
+        }
+        text
+    }
+}
+
+fn verdict(summary: &Summary, notes_shown: bool) -> String {
+    let tally = |count, one, many| (count > 0).then(|| counted(count, one, many));
+    let hint = if notes_shown { "" } else { " (--show-notes)" };
+    let errors = tally(summary.errors, "error", "errors");
+    let opening = match errors {
+        _ if !summary.complete => Some("checking was incomplete, so findings may be missing".to_owned()),
+        Some(_) => None,
+        None if summary.calls == 0 && summary.calls_lacking == 0 => Some("no CUDA calls were seen".to_owned()),
+        None => Some("0 errors".to_owned()),
+    };
+    let parts = [
+        opening,
+        errors,
+        tally(summary.warnings, "warning", "warnings"),
+        tally(summary.notes, "note", "notes").map(|notes| notes + hint),
+        tally(summary.suppressed, "suppressed", "suppressed"),
+    ];
+    join(parts.into_iter().flatten())
+}
+
+fn one_line(finding: &Finding) -> String {
+    let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
+    let kernel = finding.kernel.as_ref().map(|name| format!(", kernel {name}")).unwrap_or_default();
+    let repeats = (finding.count > 1).then(|| format!(", {}", counted(finding.count, "time", "times")));
+    format!("{severity}[{}] at {}{kernel}{}", finding.rule, describe(&finding.location), repeats.unwrap_or_default())
+}
+
+fn seen(summary: &Summary) -> Vec<String> {
+    let mut lines = Vec::new();
+    if summary.calls > 0 {
+        lines.push(format!(
+            "saw: {} ({}) in {}; {}, {}, {}",
+            counted(summary.calls, "CUDA call", "CUDA calls"),
+            counted(summary.failed_calls, "failed", "failed"),
+            counted(summary.processes, "process", "processes"),
+            counted(summary.allocations, "allocation", "allocations"),
+            counted(summary.copies, "copy", "copies"),
+            counted(summary.launches, "launch", "launches"),
+        ));
+    }
+    let watched = join(summary.coverage.iter().filter(|coverage| coverage.hooked > 0).map(library));
+    lines.extend((!watched.is_empty()).then(|| format!("watched: {watched}")));
+    lines
+}
+
+fn unseen(summary: &Summary) -> Vec<String> {
+    // A framework holds many stripped runtimes, so libraries with the same reason share a line.
+    let mut gaps: Vec<_> = summary.coverage.iter().filter(|coverage| coverage.unseen.is_some()).collect();
+    gaps.sort_by_key(|coverage| &coverage.unseen);
+    let line = |same: &[&Coverage]| {
+        let reason = same[0].unseen.as_deref().unwrap_or_default();
+        format!("not seen: {}: {reason}", join(same.iter().copied().map(library)))
+    };
+    let mut lines: Vec<_> = gaps.chunk_by(|a, b| a.unseen == b.unseen).map(line).collect();
+    if summary.calls_lacking > 0 {
+        lines.push(format!("not in the trace or these totals: {}", counted(summary.calls_lacking, "call", "calls")));
+    }
+    if summary.unfinished_processes > 0 {
+        let processes = counted(summary.unfinished_processes, "process", "processes");
+        lines.push(format!("not seen to the end: {processes} (still running, or the trace was cut short)"));
+    }
+    lines.extend(summary.notices.iter().map(|notice| format!("notice: {}", notice.message)));
+    lines
+}
+
+fn library(coverage: &Coverage) -> String {
+    let name = file_name(&coverage.path);
+    match coverage.layer {
+        Layer::Driver => format!("the driver {name}"),
+        Layer::Runtime if coverage.is_static => format!("the static runtime in {name}"),
+        Layer::Runtime => format!("the runtime {name}"),
+    }
+}
+
+fn join(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,209 @@
+//! What the user asked for. `umtrace run` hands its options to the shim as `UMTRACE_*` variables, so
+//! bare `LD_PRELOAD` has the same ones.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::FileExt;
+use std::path::{self, Path, PathBuf};
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use umtrace_engine::Rule;
+
+use crate::policy::{Levels, Policy, parse_rule};
+
+/// The names of the variables.
+pub mod variable {
+    pub const OUTPUT: &str = "UMTRACE_OUTPUT";
+    pub const ERROR_EXITCODE: &str = "UMTRACE_ERROR_EXITCODE";
+    pub const KEEP_LAST: &str = "UMTRACE_KEEP_LAST";
+    pub const PORTABLE_MANAGED: &str = "UMTRACE_PORTABLE_MANAGED";
+    pub const HALT_ON_ERROR: &str = "UMTRACE_HALT_ON_ERROR";
+    pub const BREAK_ON_ERROR: &str = "UMTRACE_BREAK_ON_ERROR";
+    pub const SHOW_NOTES: &str = "UMTRACE_SHOW_NOTES";
+    pub const ALLOW: &str = "UMTRACE_ALLOW";
+    pub const WARN: &str = "UMTRACE_WARN";
+    pub const DENY: &str = "UMTRACE_DENY";
+    pub const CONFIG: &str = "UMTRACE_CONFIG";
+    /// Set by `umtrace run` only.
+    pub const RUN: &str = "UMTRACE_RUN";
+    /// Set by `umtrace run` only.
+    pub const ALARM_FILE: &str = "UMTRACE_ALARM_FILE";
+}
+
+/// Holds one folder for each run that names none.
+pub const DEFAULT_ROOT: &str = "umtrace-out";
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Absolute, since the program may change folder.
+    pub output: Option<PathBuf>,
+    /// Names the `umtrace run` that waits for this process, and that prints the summary and sets the exit status.
+    pub run: Option<String>,
+    pub error_exitcode: Option<i32>,
+    pub keep_last: Option<u64>,
+    pub portable_managed: bool,
+    pub halt_on_error: bool,
+    pub break_on_error: bool,
+    pub show_notes: bool,
+    pub policy: Policy,
+}
+
+impl Settings {
+    /// # Errors
+    /// One line that names the variable, or the file and line, at fault.
+    pub fn from_env() -> Result<Self, String> {
+        Self::from_variables(|name| std::env::var_os(name))
+    }
+
+    /// As [`Self::from_env`], with the variables that `lookup` gives. An empty one counts as unset.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, String> {
+        let variables = Variables(&lookup);
+        let levels = Levels {
+            allow: variables.rules(variable::ALLOW)?,
+            warn: variables.rules(variable::WARN)?,
+            deny: variables.rules(variable::DENY)?,
+        };
+        Ok(Self {
+            output: variables.path(variable::OUTPUT),
+            run: variables.text(variable::RUN),
+            error_exitcode: variables.number::<u8>(variable::ERROR_EXITCODE, "a number from 0 to 255")?.map(i32::from),
+            keep_last: variables.number(variable::KEEP_LAST, "a number of calls")?,
+            portable_managed: variables.switch(variable::PORTABLE_MANAGED)?,
+            halt_on_error: variables.switch(variable::HALT_ON_ERROR)?,
+            break_on_error: variables.switch(variable::BREAK_ON_ERROR)?,
+            show_notes: variables.switch(variable::SHOW_NOTES)?,
+            policy: Policy::load(&levels, variables.path(variable::CONFIG).as_deref())?,
+        })
+    }
+
+    /// Makes the folder for this process's trace. Without `output`, each call names a new one.
+    ///
+    /// # Errors
+    /// One line that names the folder.
+    pub fn trace_folder(&self) -> Result<PathBuf, String> {
+        let folder = self.output.clone().unwrap_or_else(new_default_folder);
+        fs::create_dir_all(&folder).map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// Tells a waiting `umtrace run`, if there is one, what the trace cannot. It needs no `Settings`, since
+    /// failing to read them is one reason to call it.
+    pub fn raise(alarm: Alarm) {
+        let Some(path) = std::env::var_os(variable::ALARM_FILE) else { return };
+        // If the file is gone, so is the run that would have read it.
+        let _ = File::options().write(true).open(path).and_then(|file| file.write_all_at(&[1], alarm as u64));
+    }
+}
+
+/// A name under [`DEFAULT_ROOT`] that sorts by time. The folder is not made.
+pub fn new_default_folder() -> PathBuf {
+    absolute(&Path::new(DEFAULT_ROOT).join(unique_name()))
+}
+
+/// The time in UTC and the process id. Microseconds keep containers with equal ids apart.
+pub fn unique_name() -> String {
+    let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    format!("{}-{}", time.replace(['-', ':', 'Z'], "").replace(['T', '.'], "-"), std::process::id())
+}
+
+/// Whether text for `stream` should be coloured.
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// Each alarm is one byte of a file that is written beforehand, so raising it works on a full disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    /// Checking was turned off.
+    Unchecked,
+    /// An error was found, and the trace could not take it.
+    UnsavedError,
+}
+
+impl Alarm {
+    pub fn prepare(file: &File) -> io::Result<()> {
+        file.write_all_at(&[0; Self::UnsavedError as usize + 1], 0)
+    }
+
+    pub fn is_raised(self, file: &File) -> io::Result<bool> {
+        let mut flag = [0];
+        file.read_exact_at(&mut flag, self as u64)?;
+        Ok(flag != [0])
+    }
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+
+impl Variables<'_> {
+    fn raw(&self, name: &str) -> Option<OsString> {
+        self.0(name).filter(|value| !value.is_empty())
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        self.raw(name).map(|value| absolute(Path::new(&value)))
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        self.raw(name).map(|value| value.to_string_lossy().trim().to_owned())
+    }
+
+    fn number<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>, String> {
+        let parse = |text: String| text.parse().map_err(|_| format!("{name} is {text:?}; expected {expected}"));
+        self.text(name).map(parse).transpose()
+    }
+
+    fn switch(&self, name: &str) -> Result<bool, String> {
+        match self.text(name).map(|text| text.to_ascii_lowercase()).as_deref() {
+            None | Some("0" | "false" | "no" | "off") => Ok(false),
+            Some("1" | "true" | "yes" | "on") => Ok(true),
+            Some(text) => Err(format!("{name} is {text:?}; expected 1 or 0")),
+        }
+    }
+
+    fn rules(&self, name: &str) -> Result<Vec<Rule>, String> {
+        let list = self.text(name).unwrap_or_default();
+        let names = list.split([',', ' ']).filter(|word| !word.is_empty());
+        names.map(|word| parse_rule(word).map_err(|error| format!("{name}: {error}"))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(pairs: &[(&str, &str)]) -> Result<Settings, String> {
+        Settings::from_variables(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()))
+    }
+
+    #[test]
+    fn variables_are_read_and_empty_ones_are_unset() {
+        let read = settings(&[
+            (variable::OUTPUT, "traces"),
+            (variable::ERROR_EXITCODE, "9"),
+            (variable::KEEP_LAST, ""),
+            (variable::HALT_ON_ERROR, "TRUE"),
+            (variable::SHOW_NOTES, "0"),
+        ])
+        .unwrap();
+        assert!(read.output.is_some_and(|folder| folder.is_absolute() && folder.ends_with("traces")));
+        assert_eq!((read.error_exitcode, read.keep_last), (Some(9), None));
+        assert!(read.halt_on_error && !read.show_notes);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_variable() {
+        for pair in [(variable::ERROR_EXITCODE, "256"), (variable::SHOW_NOTES, "maybe"), (variable::DENY, "leak,leek")]
+        {
+            let error = settings(&[pair]).unwrap_err();
+            assert!(error.starts_with(pair.0), "{error}");
+        }
+    }
+}
