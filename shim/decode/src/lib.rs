@@ -1,1 +1,23 @@
+//! Turns a hooked call's raw arguments into the engine's operations, and asks the driver questions.
+//!
+//! The caller keeps the driver calls made here out of the trace, and restores `errno`.
 
+mod abi;
+mod call;
+mod calls;
+mod decoder;
+mod driver;
+mod driver_log;
+mod fork;
+mod kernels;
+mod memory;
+mod registry;
+mod session;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+pub use decoder::{Decoder, Phase, When};
+pub use fork::{after_fork, before_fork};
+pub use registry::register;
+pub use session::{Session, ThreadState};

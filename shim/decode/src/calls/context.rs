@@ -1,0 +1,74 @@
+//! Devices and contexts.
+
+use umtrace_engine::op::{Op, Stream};
+
+use super::{Row, early, late, outermost};
+use crate::abi;
+use crate::call::Call;
+use crate::decoder::Phase;
+
+pub(super) const ROWS: &[Row] = &[
+    early(&["cuCtxDestroy"], |call| destroy(call, call.argument(0))),
+    early(&["cuDevicePrimaryCtxReset"], reset_primary),
+    early(&["cuDevicePrimaryCtxRelease"], release_primary).incidental(),
+    early(&["cuGreenCtxDestroy", "cuCtxDetach"], forget_handles),
+    late(&["cuCtxSynchronize"], synchronize),
+    late(&["cuCtxRecordEvent", "cuCtxWaitEvent", "cuGreenCtxRecordEvent", "cuGreenCtxWaitEvent"], unseen_order),
+    late(&["cuCtxEnablePeerAccess"], |call| grant_peer(call, true)),
+    late(&["cuCtxDisablePeerAccess"], |call| grant_peer(call, false)),
+    late(&["cuMemGetInfo"], |call| call.emit(Op::QueryMemoryInfo)).since_v2(),
+    outermost(&["cudaSetDevice"], |call| call.emit(Op::SelectDevice(call.argument(0) as i32))),
+    outermost(&["cuDeviceGetAttribute", "cudaDeviceGetAttribute"], query_attribute),
+    outermost(&["cudaGetDeviceProperties"], |call| call.emit(Op::QueryConcurrentManaged)),
+];
+
+/// Before the call and after it, since another thread may get a freed handle before this one hears of the success.
+fn forget_handles(call: &mut Call) -> Option<()> {
+    (call.phase != Phase::Failed).then(|| call.session.forget_handles())
+}
+
+fn destroy(call: &mut Call, context: u64) -> Option<()> {
+    forget_handles(call);
+    call.emit(Op::DestroyContext { context })
+}
+
+fn primary_context(call: &mut Call) -> Option<u64> {
+    let device = call.argument(0) as u32;
+    call.learn_before(|driver| driver.primary_context(device))
+}
+
+fn reset_primary(call: &mut Call) -> Option<()> {
+    let context = primary_context(call)?;
+    destroy(call, context)
+}
+
+/// Only the last release destroys the context, and the count cannot be read, so that shows only afterwards.
+fn release_primary(call: &mut Call) -> Option<()> {
+    let context = primary_context(call)?;
+    call.require_success()?;
+    if call.driver()?.primary_is_active(call.argument(0) as u32)? { None } else { destroy(call, context) }
+}
+
+fn synchronize(call: &mut Call) -> Option<()> {
+    let named = if call.function.params.is_empty() { 0 } else { call.argument(0) };
+    if named == 0 || call.driver()?.current_context() == Some(named) {
+        call.emit(Op::AwaitDevice)
+    } else {
+        unseen_order(call)
+    }
+}
+
+/// These calls order all the work of a context that need not be the current one.
+fn unseen_order(call: &mut Call) -> Option<()> {
+    call.emit(Op::UnseenOrder(Stream::Legacy))
+}
+
+fn grant_peer(call: &mut Call, allowed: bool) -> Option<()> {
+    call.require_success()?;
+    let peer = call.device_of(call.argument(0))?;
+    call.emit(Op::GrantPeer { peer, allowed })
+}
+
+fn query_attribute(call: &mut Call) -> Option<()> {
+    (call.argument(1) as u32 == abi::DEVICE_CONCURRENT_MANAGED).then(|| call.emit(Op::QueryConcurrentManaged))?
+}

@@ -1,0 +1,183 @@
+//! Kernel launches.
+
+use umtrace_engine::op::{KernelLimits, Launch, MAX_ARGUMENT_WORDS, Op};
+
+use super::stream::unseen_order;
+use super::{Row, alone, early};
+use crate::abi::{self, DeviceLaunch, LaunchAttribute, LaunchConfig, RuntimeLaunchConfig};
+use crate::call::Call;
+use crate::decoder::Phase;
+use crate::driver::{Entry, Slot};
+use crate::kernels::{self, Described};
+use crate::memory::Reader;
+
+/// Bounds the walk over a list whose length or end marker is garbage. CUDA defines far fewer kinds of entry.
+const LONGEST_LIST: u64 = 256;
+
+pub(super) const ROWS: &[Row] = &[
+    early(&["cuLaunchKernel"], |call| positional(call, false)),
+    early(&["cuLaunchCooperativeKernel"], |call| positional(call, true)),
+    early(&["cuLaunchKernelEx"], configured),
+    // These two deprecated kinds do not say what runs where: one keeps its block and arguments in the function
+    // handle, and the other launches outside the current context.
+    early(&["cuLaunch", "cuLaunchGrid", "cuLaunchGridAsync"], unseen_order),
+    early(&["cuLaunchCooperativeKernelMultiDevice"], on_several_devices),
+    alone(&["cudaLaunchKernel", "__cudaLaunchKernel"], |call| runtime_positional(call, false)),
+    alone(&["cudaLaunchCooperativeKernel"], |call| runtime_positional(call, true)),
+    alone(&["cudaLaunchKernelExC"], runtime_configured),
+];
+
+/// Everything about a launch but its kernel and arguments.
+#[derive(Default)]
+struct Setup {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u64,
+    stream: u64,
+    cooperative: bool,
+    attributes: u64,
+    attribute_count: u32,
+}
+
+fn positional(call: &mut Call, cooperative: bool) -> Option<()> {
+    let stream = call.argument(8);
+    if call.phase == Phase::Before {
+        return call.emit(Op::UseStream(call.stream_of(stream)));
+    }
+    let dimensions = |first: usize| [0, 1, 2].map(|axis| call.argument(first + axis) as u32);
+    let (grid, block, shared_bytes) = (dimensions(1), dimensions(4), call.argument(7));
+    let setup = Setup { grid, block, shared_bytes, stream, cooperative, ..Setup::default() };
+    launch_in_driver(call, &setup, call.argument(0), call.argument(9), if cooperative { 0 } else { call.argument(10) })
+}
+
+fn configured(call: &mut Call) -> Option<()> {
+    let LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count } = call.input(0)?;
+    if call.phase == Phase::Before {
+        return call.emit(Op::UseStream(call.stream_of(stream)));
+    }
+    let shared_bytes = shared_bytes.into();
+    let setup = Setup { grid, block, shared_bytes, stream, cooperative: false, attributes, attribute_count };
+    let [_, handle, pointers, extra] = call.arguments();
+    launch_in_driver(call, &setup, handle, pointers, extra)
+}
+
+fn on_several_devices(call: &mut Call) -> Option<()> {
+    let [list, count] = call.arguments();
+    (0..count.min(LONGEST_LIST)).try_for_each(|index| {
+        let DeviceLaunch { stream, .. } = Reader::CHECKED.element(list, index)?;
+        call.emit(Op::UnseenOrder(call.stream_of(stream)))
+    })
+}
+
+fn runtime_positional(call: &mut Call, cooperative: bool) -> Option<()> {
+    let [grid, block] = [1, 2].map(|position| {
+        let [x_and_y, z] = call.by_value(position);
+        [x_and_y as u32, (x_and_y >> 32) as u32, z as u32]
+    });
+    let [function, _, _, _, shared_bytes, stream] = call.arguments();
+    let setup = Setup { grid, block, shared_bytes, stream, cooperative, ..Setup::default() };
+    emit_launch(call, &setup, kernels::registered(function), &[], None)
+}
+
+fn runtime_configured(call: &mut Call) -> Option<()> {
+    let RuntimeLaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count } = call.input(0)?;
+    let setup = Setup { grid, block, shared_bytes, stream, cooperative: false, attributes, attribute_count };
+    emit_launch(call, &setup, kernels::registered(call.argument(1)), &[], None)
+}
+
+#[inline]
+fn launch_in_driver(call: &mut Call, setup: &Setup, handle: u64, pointers: u64, extra: u64) -> Option<()> {
+    let (described, limits) = if call.succeeded() {
+        call.session.refresh(call.thread);
+        (call.thread.kernels.launched(call.session.driver(), handle), None)
+    } else {
+        (kernels::look_up(call.driver(), handle), limits(call, handle))
+    };
+    let mut words = [0; MAX_ARGUMENT_WORDS];
+    let reader = call.reader;
+    let count = if pointers != 0 {
+        gather(reader, &described.slots, &mut words, |index, _| reader.element(pointers, index))
+    } else {
+        let (buffer, length) = packed_arguments(reader, extra).unwrap_or_default();
+        gather(reader, &described.slots, &mut words, |_, Slot { offset, bytes }| {
+            (u64::from(offset) + u64::from(bytes) <= length).then(|| buffer.wrapping_add(offset.into()))
+        })
+    };
+    emit_launch(call, setup, described, &words[..count], limits)
+}
+
+#[cold]
+fn limits(call: &mut Call, handle: u64) -> Option<KernelLimits> {
+    let (driver, device) = (call.driver()?, call.session.context(call.thread)?.device);
+    Entry::candidates(handle).find_map(|entry| driver.entry_limits(entry, device))
+}
+
+/// Copies arguments until one cannot be read or `words` is full, and returns how many words that took.
+#[inline]
+fn gather(reader: Reader, slots: &[Slot], words: &mut [u64], locate: impl Fn(u64, Slot) -> Option<u64>) -> usize {
+    let mut filled = 0;
+    for (index, &slot) in (0..).zip(slots) {
+        let bytes = slot.bytes as usize;
+        let end = words.len().min(filled + bytes.div_ceil(8));
+        if locate(index, slot).and_then(|address| reader.read_words(address, bytes, &mut words[filled..end])).is_none()
+        {
+            break;
+        }
+        filled = end;
+    }
+    filled
+}
+
+/// The address and length of the argument buffer that an `extra` list names.
+fn packed_arguments(reader: Reader, extra: u64) -> Option<(u64, u64)> {
+    let (mut buffer, mut length) = (None, None);
+    for index in (0..LONGEST_LIST).step_by(2) {
+        match reader.element(extra, index)? {
+            abi::EXTRA_END => break,
+            abi::EXTRA_BUFFER => buffer = reader.element(extra, index + 1).filter(|&buffer| buffer != 0),
+            abi::EXTRA_BUFFER_SIZE => length = reader.read(reader.element(extra, index + 1)?),
+            _ => {}
+        }
+    }
+    buffer.zip(length)
+}
+
+#[inline]
+fn emit_launch(
+    call: &mut Call,
+    setup: &Setup,
+    described: &'static Described,
+    arguments: &[u64],
+    limits: Option<KernelLimits>,
+) -> Option<()> {
+    let &Setup { grid, block, shared_bytes, mut cooperative, .. } = setup;
+    let (reader, stream) = (call.reader, call.stream_of(setup.stream));
+    let (mut cluster, mut events) = (None, [None; 2]);
+    for index in 0..u64::from(setup.attribute_count).min(LONGEST_LIST) {
+        let Some(LaunchAttribute { id, value }) = reader.element(setup.attributes, index) else { break };
+        match id {
+            abi::LAUNCH_COOPERATIVE => cooperative = value[0] as u32 != 0,
+            abi::LAUNCH_CLUSTER => cluster = Some([value[0] as u32, (value[0] >> 32) as u32, value[1] as u32]),
+            abi::LAUNCH_PROGRAMMATIC_EVENT => events[0] = Some(value[0]),
+            abi::LAUNCH_COMPLETION_EVENT => events[1] = Some(value[0]),
+            _ => {}
+        }
+    }
+    // A cluster of all zeros asks for none.
+    let cluster = cluster.filter(|cluster| *cluster != [0; 3]);
+    let kernel = &described.kernel;
+    call.emit(Op::Launch(Launch {
+        kernel,
+        grid,
+        block,
+        shared_bytes,
+        cluster,
+        cooperative,
+        stream,
+        arguments,
+        limits,
+    }));
+    call.require_success()?;
+    // These events fire before the kernel ends. Recording them after it can hide a race, but not invent one.
+    events.into_iter().flatten().try_for_each(|event| call.emit(Op::RecordEvent { event, stream }))
+}

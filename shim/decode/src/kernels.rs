@@ -1,0 +1,120 @@
+//! From a launch's handle to its kernel: a cache in each thread, then a shared table, then the driver.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use umtrace_engine::op::Kernel;
+
+use crate::driver::{Driver, Entry, Slot};
+use crate::{registry, signature};
+
+const CACHE_BITS: u32 = 10;
+const UNNAMED: &str = "(unnamed kernel)";
+
+static TABLE: Mutex<KernelTable> =
+    Mutex::new(KernelTable { by_handle: BTreeMap::new(), by_identity: BTreeMap::new(), names: BTreeMap::new() });
+
+pub(crate) struct Described {
+    pub kernel: Kernel,
+    pub slots: Vec<Slot>,
+}
+
+pub(crate) struct KernelTable {
+    by_handle: BTreeMap<u64, &'static Described>,
+    /// By mangled name and layout, so that loading a module again and again leaks nothing.
+    by_identity: BTreeMap<(String, Vec<Slot>), &'static Described>,
+    /// The names that handles were looked up by, for drivers that cannot name a handle.
+    pub names: BTreeMap<u64, String>,
+}
+
+pub(crate) fn lock() -> MutexGuard<'static, KernelTable> {
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl KernelTable {
+    pub fn forget_handles(&mut self) {
+        self.by_handle.clear();
+    }
+}
+
+/// A handle may sit in either of two neighbouring places, so two kernels in one loop do not evict each other.
+#[derive(Default)]
+pub(crate) struct KernelCache {
+    /// Empty until the thread launches something.
+    places: Vec<Option<(u64, &'static Described)>>,
+}
+
+impl KernelCache {
+    pub const fn new() -> Self {
+        Self { places: Vec::new() }
+    }
+
+    pub fn clear(&mut self) {
+        self.places.clear();
+    }
+
+    /// The kernel of a launch that the driver accepted.
+    #[inline]
+    pub fn launched(&mut self, driver: Option<&Driver>, handle: u64) -> &'static Described {
+        let home = (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - CACHE_BITS)) as usize;
+        for place in [home, home ^ 1] {
+            if let Some(&Some((cached, described))) = self.places.get(place)
+                && cached == handle
+            {
+                return described;
+            }
+        }
+        self.fill(home, driver, handle)
+    }
+
+    #[cold]
+    fn fill(&mut self, home: usize, driver: Option<&Driver>, handle: u64) -> &'static Described {
+        let described = look_up(driver, handle);
+        lock().by_handle.insert(handle, described);
+        self.places.resize(1 << CACHE_BITS, None);
+        if let Some(displaced) = self.places[home].replace((handle, described)) {
+            self.places[home ^ 1] = Some(displaced);
+        }
+        described
+    }
+}
+
+/// Does not remember the handle: after a refused launch it may be no kernel, or the driver may not be answering.
+pub(crate) fn look_up(driver: Option<&Driver>, handle: u64) -> &'static Described {
+    if let Some(described) = lock().by_handle.get(&handle) {
+        return described;
+    }
+    let from_driver = driver.and_then(|driver| {
+        Entry::candidates(handle).find_map(|entry| Some((driver.entry_name(entry)?, entry))).map(|(name, named)| {
+            // A driver may name either kind of handle, and still describe only its own kind.
+            let slots = driver.entry_slots(named).filter(|slots| !slots.is_empty()).or_else(|| match named {
+                Entry::Function(_) if driver.entry_name(Entry::Kernel(handle)).is_some() => {
+                    driver.entry_slots(Entry::Kernel(handle))
+                }
+                _ => None,
+            });
+            (name, slots.unwrap_or_default())
+        })
+    });
+    let (name, slots) = from_driver.unwrap_or_else(|| {
+        let looked_up_as = lock().names.get(&handle).cloned();
+        (looked_up_as.or_else(|| registry::kernel_name(handle)).unwrap_or_else(|| UNNAMED.to_owned()), Vec::new())
+    });
+    intern(name, slots)
+}
+
+/// The kernel behind the address or handle that a runtime was given. Only its name can be known.
+pub(crate) fn registered(address: u64) -> &'static Described {
+    intern(registry::kernel_name(address).unwrap_or_else(|| UNNAMED.to_owned()), Vec::new())
+}
+
+fn intern(mangled: String, slots: Vec<Slot>) -> &'static Described {
+    let mut table = lock();
+    let id = table.by_identity.len() as u32;
+    table.by_identity.entry((mangled, slots)).or_insert_with_key(|(mangled, slots)| {
+        let sizes: Vec<u32> = slots.iter().map(|slot| slot.bytes).collect();
+        let parameters = signature::parameters(mangled, &sizes);
+        let kernel = Kernel { id, name: signature::display_name(mangled), parameters };
+        Box::leak(Box::new(Described { kernel, slots: slots.clone() }))
+    })
+}
