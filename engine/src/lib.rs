@@ -1,9 +1,28 @@
 //! Operations in, findings out. Knows no CUDA library.
 #![forbid(unsafe_code)]
 
+mod call;
+mod check;
+mod engine;
+mod errors;
 mod finding;
+mod ledger;
+mod model;
 pub mod op;
+mod region;
 mod rule;
+mod rules;
+pub mod status;
+pub mod text;
+mod uses;
 
+pub use call::{Api, Asking, Call, Failure, Origin, Question};
+pub use engine::{Diagnosis, Engine};
 pub use finding::{Finding, Place, Severity, Update};
 pub use rule::Rule;
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,7 +1,7 @@
 //! Operations: what a CUDA call asks for, in terms that are the same for every API and version.
 
 /// The size of one transfer. A linear one has one row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// Bytes in a row.
     pub width: u64,
@@ -53,12 +53,18 @@ pub enum Stream {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action<'a> {
-    Copy { source: Side<'a> },
+    Copy {
+        source: Side<'a>,
+    },
     Memset,
     /// `device` is `None` for the host.
-    Prefetch { device: Option<i32> },
+    Prefetch {
+        device: Option<i32>,
+    },
     /// `device` is `None` for the host, and for advice that names no device.
-    Advise { device: Option<i32> },
+    Advise {
+        device: Option<i32>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,17 +81,29 @@ pub struct Transfer<'a> {
 pub enum Allocator<'a> {
     Plain,
     /// Rows of `width` bytes, `pitch` apart. 3D allocations too.
-    Pitched { pitch: u64, width: u64 },
-    Managed { attached_to_host: bool },
+    Pitched {
+        pitch: u64,
+        width: u64,
+    },
+    Managed {
+        attached_to_host: bool,
+    },
     Pinned,
     Registered,
     /// `pool` is `None` for the device's current pool.
-    Pool { pool: Option<u64>, stream: Stream },
+    Pool {
+        pool: Option<u64>,
+        stream: Stream,
+    },
     /// A mapping of the physical memory `handle`.
-    Mapped { handle: u64 },
+    Mapped {
+        handle: u64,
+    },
     /// Another process's or another API's memory.
     Imported,
-    Symbol { name: &'a str },
+    Symbol {
+        name: &'a str,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,8 +119,13 @@ pub enum Releaser {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterKind {
     /// `element` is the size of the pointee, where the type's name tells it.
-    Pointer { writable: bool, element: Option<u32> },
-    Integer { signed: bool },
+    Pointer {
+        writable: bool,
+        element: Option<u32>,
+    },
+    Integer {
+        signed: bool,
+    },
     /// A float, a bool or a function pointer: never an address of data, never a count.
     Scalar,
     /// A struct, or any parameter of a kernel whose name is not mangled.
@@ -162,46 +185,109 @@ pub enum Attachment {
 /// In a failed operation, whatever CUDA would have returned (an address, a handle) is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op<'a> {
-    Allocate { address: u64, bytes: u64, allocator: Allocator<'a> },
-    Release { address: u64, releaser: Releaser },
+    Allocate {
+        address: u64,
+        bytes: u64,
+        allocator: Allocator<'a>,
+    },
+    Release {
+        address: u64,
+        releaser: Releaser,
+    },
     /// `shape.width` is in bytes; heights and depths of 0 are given as 1.
-    CreateArray { handle: u64, shape: Shape },
-    DestroyArray { handle: u64 },
+    CreateArray {
+        handle: u64,
+        shape: Shape,
+    },
+    DestroyArray {
+        handle: u64,
+    },
     /// A pool, or physical memory for mappings. `device` is `None` on the host or when unknown.
-    CreateBacking { handle: u64, device: Option<u32> },
-    GrantPool { pool: u64, device: u32, allowed: bool },
-    GrantRange { address: u64, bytes: u64, device: u32, allowed: bool },
+    CreateBacking {
+        handle: u64,
+        device: Option<u32>,
+    },
+    GrantPool {
+        pool: u64,
+        device: u32,
+        allowed: bool,
+    },
+    GrantRange {
+        address: u64,
+        bytes: u64,
+        device: u32,
+        allowed: bool,
+    },
     /// The current device gains or loses access to `peer`'s memory.
-    GrantPeer { peer: u32, allowed: bool },
+    GrantPeer {
+        peer: u32,
+        allowed: bool,
+    },
     Transfer(Transfer<'a>),
-    Attach { address: u64, stream: Stream, attachment: Attachment },
+    Attach {
+        address: u64,
+        stream: Stream,
+        attachment: Attachment,
+    },
     Launch(Launch<'a>),
-    CreateStream { handle: u64, non_blocking: bool },
-    DestroyStream { handle: u64 },
+    CreateStream {
+        handle: u64,
+        non_blocking: bool,
+    },
+    DestroyStream {
+        handle: u64,
+    },
     /// A sync, or a query (which succeeds only once the work is done).
     AwaitStream(Stream),
-    CreateEvent { handle: u64, interprocess: bool },
-    DestroyEvent { handle: u64 },
-    RecordEvent { event: u64, stream: Stream },
+    CreateEvent {
+        handle: u64,
+        interprocess: bool,
+    },
+    DestroyEvent {
+        handle: u64,
+    },
+    RecordEvent {
+        event: u64,
+        stream: Stream,
+    },
     /// A sync, or a query.
-    AwaitEvent { event: u64 },
-    StreamWaitsFor { stream: Stream, event: u64 },
-    ElapsedTime { start: u64, end: u64 },
+    AwaitEvent {
+        event: u64,
+    },
+    StreamWaitsFor {
+        stream: Stream,
+        event: u64,
+    },
+    ElapsedTime {
+        start: u64,
+        end: u64,
+    },
     AwaitDevice,
     /// Order may come from somewhere unseen: a host callback, a stream memory operation, a semaphore.
     UnseenOrder(Stream),
     /// Any other call that takes a stream.
     UseStream(Stream),
     BeginCapture(Stream),
-    EndCapture { stream: Stream, graph: u64 },
-    Instantiate { executable: u64, graph: u64 },
-    LaunchGraph { executable: u64, stream: Stream },
+    EndCapture {
+        stream: Stream,
+        graph: u64,
+    },
+    Instantiate {
+        executable: u64,
+        graph: u64,
+    },
+    LaunchGraph {
+        executable: u64,
+        stream: Stream,
+    },
     /// A graph or an executable graph was edited by hand. `None` when the call names only a node.
     EditGraph(Option<u64>),
     /// A graph or an executable graph.
     DestroyGraph(u64),
     /// A context ends, and its memory, streams and events with it. A device reset too.
-    DestroyContext { context: u64 },
+    DestroyContext {
+        context: u64,
+    },
     /// Code was unloaded, so the addresses of symbols may be reused.
     UnloadCode,
     /// `cudaSetDevice`.
@@ -240,4 +326,39 @@ pub enum Residence {
     /// Ordinary host memory that can be read.
     Pageable,
     Nothing,
+}
+
+impl Op<'_> {
+    #[inline]
+    pub fn stream(&self) -> Option<Stream> {
+        match *self {
+            Self::Transfer(Transfer { stream, .. })
+            | Self::Launch(Launch { stream, .. })
+            | Self::Allocate { allocator: Allocator::Pool { stream, .. }, .. }
+            | Self::Release { releaser: Releaser::FreeAsync(stream), .. }
+            | Self::Attach { stream, .. }
+            | Self::RecordEvent { stream, .. }
+            | Self::StreamWaitsFor { stream, .. }
+            | Self::EndCapture { stream, .. }
+            | Self::LaunchGraph { stream, .. }
+            | Self::AwaitStream(stream)
+            | Self::UnseenOrder(stream)
+            | Self::UseStream(stream)
+            | Self::BeginCapture(stream) => Some(stream),
+            Self::DestroyStream { handle } => Some(Stream::Handle(handle)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn events(&self) -> [Option<u64>; 2] {
+        match *self {
+            Self::RecordEvent { event, .. }
+            | Self::StreamWaitsFor { event, .. }
+            | Self::AwaitEvent { event }
+            | Self::DestroyEvent { handle: event } => [Some(event), None],
+            Self::ElapsedTime { start, end } => [Some(start), Some(end)],
+            _ => [None; 2],
+        }
+    }
 }

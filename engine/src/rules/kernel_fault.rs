@@ -1,1 +1,137 @@
-//! Page to come.
+//! A kernel faulted, and a later, innocent call returned its error.
+//!
+//! Launches return before the kernel runs, so the error surfaces elsewhere. From then on the context
+//! is dead: nearly every call fails, and what it should have returned means nothing. The finding is
+//! placed at the likeliest of the launches that were not known to be complete, and lists the others.
+//! A launch is likelier if it has a bad pointer, then if its kernel has never run to the end, then
+//! if it was queued earlier.
+//!
+//! ## Wrong
+//! ```cuda
+//! __global__ void scale(float *d, int n) { d[blockIdx.x * blockDim.x + threadIdx.x] *= 2; }
+//! ```
+//!
+//! ## Right
+//! ```cuda
+//! __global__ void scale(float *d, int n) {
+//!   int i = blockIdx.x * blockDim.x + threadIdx.x;
+//!   if (i < n) d[i] *= 2;
+//! }
+//! ```
+
+use std::cmp::Reverse;
+
+use crate::check::Check;
+use crate::model::launches::{Launched, Work};
+use crate::uses::Pointers;
+use crate::{Call, Finding, Place, Rule, Severity, status};
+
+/// Launches from this many places are examined, and this many are listed.
+const EXAMINED: usize = 256;
+const LISTED: usize = 5;
+const MAX_RELATED: usize = 12;
+
+fn name(launched: &Launched) -> String {
+    match &launched.work {
+        Work::Kernel(kernel) => format!("`{}`", kernel.name),
+        Work::Graph(Some(graph)) if !graph.kernels.is_empty() => {
+            let names: Vec<_> = graph.kernels.iter().take(LISTED).map(|kernel| format!("`{}`", kernel.name)).collect();
+            format!("a graph of {}{}", names.join(", "), if graph.kernels.len() > LISTED { " and more" } else { "" })
+        }
+        Work::Graph(_) => "a graph".into(),
+    }
+}
+
+/// What is wrong with the launch's arguments, now that a kernel has faulted.
+fn evidence(check: &mut Check, launched: &Launched) -> Vec<Finding> {
+    let Work::Kernel(kernel) = launched.work else { return Vec::new() };
+    let (model, device) = (check.model, launched.call.device());
+    let mut past = Check { faulted: true, now: check.now, ..Check::new(model, &launched.call, None) };
+    let (arguments, mut pointers) = (model.launches.arguments(launched), Pointers::new());
+    kernel.pointers(arguments, &model.memory, &mut pointers);
+    pointers.iter().for_each(|pointer| super::argument(&mut past, kernel, pointer, device));
+    if past.findings.is_empty() && !past.in_library() {
+        kernel
+            .loose_words(arguments, &model.memory)
+            .iter()
+            .for_each(|word| super::argument(&mut past, kernel, word, device));
+    }
+    check.questions.append(&mut past.questions);
+    past.findings
+}
+
+/// The fault comes first among the findings, then what its launch was given.
+pub fn check(check: &mut Check) {
+    let Some((failure, deed)) = check.failure.and_then(|failure| Some((failure, status::fault(failure.code)?))) else {
+        return;
+    };
+    let model = check.model;
+    let pending = || model.launches.pending(&model.order);
+    // The failing call may have been made on another device's behalf.
+    let here = |launched: &&Launched| launched.call.device() == check.call.device();
+    let launches: Vec<_> =
+        if pending().any(|launched| here(&launched)) { pending().filter(here).collect() } else { pending().collect() };
+
+    let mut suspects = Vec::new();
+    for launched in launches.iter().take(EXAMINED) {
+        let evidence = if failure.code == status::ILLEGAL_ADDRESS { evidence(check, launched) } else { Vec::new() };
+        let untried =
+            matches!(launched.work, Work::Kernel(kernel) if !model.launches.has_ever_completed(kernel, &model.order));
+        suspects.push((Reverse((evidence.iter().map(|finding| finding.severity).max(), untried)), *launched, evidence));
+    }
+    suspects.sort_by_key(|(rank, ..)| *rank);
+    let mut listed: Vec<(String, &Launched)> = Vec::new();
+    for (_, launched, _) in &suspects {
+        let (name, stack) = (name(launched), launched.call.origin.stack);
+        if listed.len() <= LISTED
+            && !listed.iter().any(|(known, other)| *known == name && other.call.origin.stack == stack)
+        {
+            listed.push((name, launched));
+        }
+    }
+
+    let noticed = innocent(check.call);
+    let Some(((guilty, launched), others)) = listed.split_first() else {
+        let message = format!("a kernel {deed}, but no launch that umtrace saw was still running");
+        check.report(Rule::KernelFault, Severity::Error, message).label(noticed.label).help(HELP);
+        return;
+    };
+    let message = if others.is_empty() {
+        format!("{guilty} {deed}; {} only reported it", check.api())
+    } else {
+        format!(
+            "one of {} unfinished launches {deed}, most likely {guilty}; {} only reported it",
+            launches.len(),
+            check.api()
+        )
+    };
+    let finding = check.report(Rule::KernelFault, Severity::Error, message).help(HELP);
+    finding.place = launched.call.origin.place("launched here");
+    finding
+        .see(others.iter().map(|(name, other)| other.call.origin.place(format!("{name} had not finished either"))))
+        .see([noticed]);
+    if let Work::Kernel(kernel) = launched.work {
+        finding.about(kernel);
+    }
+    check.findings.append(&mut suspects.swap_remove(0).2);
+}
+
+const HELP: &str =
+    "check the kernel's indices against its buffers; with CUDA_LAUNCH_BLOCKING=1 the guilty launch fails at once";
+
+fn innocent(call: &Call) -> Place {
+    let api = call.origin.api.name;
+    call.origin.place(if api.ends_with("MemGetInfo") {
+        format!("{api} returned the kernel's error: its zeros do not mean that memory is full")
+    } else {
+        format!("{api} returned the kernel's error, and did nothing else")
+    })
+}
+
+/// Lists one more call that the dead context refused.
+pub fn add_innocent(finding: &mut Finding, call: &Call) {
+    let place = innocent(call);
+    if finding.related.len() < MAX_RELATED && !finding.related.iter().any(|known| known.label == place.label) {
+        finding.related.push(place);
+    }
+}

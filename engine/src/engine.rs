@@ -1,0 +1,255 @@
+//! The entry points: each call's operations go through the rules, then into the model.
+
+use crate::check::Check;
+use crate::errors::Errors;
+use crate::ledger::Ledger;
+use crate::model::{Model, Race};
+use crate::op::{DeviceFacts, Kernel, Launch, Op, Releaser, Residence, Stream, Transfer};
+use crate::rules::{
+    self, api_error, capture_violation, fork_after_init, kernel_fault, leak, managed_concurrent_access,
+};
+use crate::rules::{size_wrap, stream_race, use_after_free};
+use crate::uses::Pointers;
+use crate::{Asking, Call, Failure, Finding, Origin, Rule, Update, status};
+
+/// Why an operation failed. It counts only if the program's own call fails too: a runtime may retry.
+#[derive(Default)]
+pub struct Diagnosis {
+    findings: Vec<Finding>,
+    kernel: Option<&'static Kernel>,
+    stream: Option<Stream>,
+    ends_capture: bool,
+}
+
+impl Diagnosis {
+    /// Whether a rule found more than the status says.
+    pub fn explains(&self) -> bool {
+        self.findings.iter().any(|finding| finding.rule != Rule::ApiError)
+    }
+}
+
+#[derive(Default)]
+pub struct Engine {
+    model: Model,
+    errors: Errors,
+    ledger: Ledger,
+}
+
+impl Engine {
+    pub fn new(portable_managed: bool, forked_after_init: bool) -> Self {
+        let mut engine = Self::default();
+        engine.model.devices.portable_managed = portable_managed;
+        engine.model.forked_after_init = forked_after_init;
+        engine
+    }
+
+    pub fn set_devices(&mut self, facts: Vec<DeviceFacts>) {
+        self.model.devices.facts = facts;
+    }
+
+    pub fn answer_residence(&mut self, call: &Call, address: u64, residence: Residence) {
+        self.model.learn_residence(address, residence, call.origin.call);
+    }
+
+    pub fn answer_in_library(&mut self, stack: u32, in_library: bool) {
+        self.model.outside.in_library.insert(stack, in_library);
+    }
+
+    #[inline]
+    pub fn take_updates(&mut self) -> Vec<Update> {
+        if self.ledger.updates.is_empty() { Vec::new() } else { std::mem::take(&mut self.ledger.updates) }
+    }
+
+    /// Before the real call, which may crash or let another thread reuse an address.
+    pub fn before(&mut self, call: &Call, op: &Op) -> Asking<()> {
+        self.check(call, |check| rules::before(check, op))?;
+        match *op {
+            Op::Release { address, releaser } => self.release(call, address, releaser),
+            Op::DestroyContext { .. } => {
+                self.errors.reset(call);
+                self.model.destroy(call, op);
+            }
+            _ => self.model.destroy(call, op),
+        }
+        Ok(())
+    }
+
+    pub fn succeeded(&mut self, call: &Call, op: &Op) -> Asking<()> {
+        match *op {
+            Op::Transfer(ref transfer) => self.transfer(call, transfer)?,
+            Op::Launch(ref launch) => self.launch(call, launch)?,
+            Op::LaunchGraph { executable, stream } => {
+                self.check(call, |check| use_after_free::replay(check, executable))?;
+                self.queue(|model, races| model.replay(call, executable, stream, races));
+            }
+            Op::Release { address, releaser } => self.model.finish_release(call, address, releaser, true),
+            _ => self.model.apply(call, op),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check(&mut self, call: &Call, rules: impl FnOnce(&mut Check)) -> Asking<()> {
+        let mut check = Check::new(&self.model, call, None);
+        rules(&mut check);
+        if check.findings.is_empty() && check.questions.is_empty() {
+            return Ok(());
+        }
+        check.finish()?.into_iter().for_each(|finding| _ = self.ledger.raise(finding));
+        Ok(())
+    }
+
+    #[inline]
+    fn queue(&mut self, work: impl FnOnce(&mut Model, &mut Vec<Race>)) {
+        let mut races = Vec::new();
+        work(&mut self.model, &mut races);
+        if !races.is_empty() {
+            races.into_iter().for_each(|race| _ = self.ledger.raise(stream_race::finding(race)));
+        }
+    }
+
+    fn transfer(&mut self, call: &Call, transfer: &Transfer) -> Asking<()> {
+        let sides = transfer.touches(&self.model.memory);
+        self.check(call, |check| rules::transfer(check, transfer, &sides))?;
+        size_wrap::follow_progress(&mut self.model.memory, &mut self.ledger, call, transfer, &sides);
+        // An empty transfer is never queued, and waits for nothing.
+        if transfer.shape.width != 0 {
+            self.queue(|model, races| model.transfer(call, transfer, &sides, races));
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, call: &Call, launch: &Launch) -> Asking<()> {
+        let mut pointers = Pointers::new();
+        launch.kernel.pointers(launch.arguments, &self.model.memory, &mut pointers);
+        self.check(call, |check| rules::launch(check, launch, &pointers))?;
+        self.errors.launched(call, launch.kernel);
+        self.queue(|model, races| model.launch(call, launch, &pointers, races));
+        Ok(())
+    }
+
+    fn release(&mut self, call: &Call, address: u64, releaser: Releaser) {
+        for slot in self.model.released_by(address, releaser) {
+            if let Releaser::FreeAsync(stream) = releaser {
+                self.queue(|model, races| model.free_on_stream(call, slot, stream, races));
+            }
+            if let Some(suspicion) = self.model.memory[slot].usage.short_transfer.take() {
+                self.ledger.settle(suspicion, true);
+            }
+            self.model.free(call, slot, false);
+        }
+    }
+
+    /// An operation failed.
+    pub fn diagnose(&mut self, call: &Call, op: &Op, failure: &Failure) -> Asking<Diagnosis> {
+        let mut check = Check::new(&self.model, call, Some(failure));
+        if !status::is_answer(failure.code)
+            && status::fault(failure.code).is_none()
+            && !status::breaks_capture(failure.code)
+        {
+            rules::refusal(&mut check, op);
+            if check.findings.is_empty() {
+                api_error::check(&mut check, op);
+            }
+        }
+        let findings = check.finish()?;
+        match *op {
+            Op::Release { address, releaser } => self.model.finish_release(call, address, releaser, false),
+            Op::GrantPeer { .. } if failure.code == status::PEER_ALREADY_ENABLED => self.model.apply(call, op),
+            _ => {}
+        }
+        let keeps_capturing = matches!(failure.code, status::CAPTURE_UNMATCHED | status::CAPTURE_WRONG_THREAD);
+        Ok(Diagnosis {
+            findings,
+            kernel: if let Op::Launch(launch) = op { Some(launch.kernel) } else { None },
+            stream: op.stream(),
+            ends_capture: matches!(op, Op::EndCapture { .. }) && !keeps_capturing,
+        })
+    }
+
+    /// The program's call failed. `diagnosis` is emptied unless questions come back.
+    pub fn failed(&mut self, call: &Call, failure: &Failure, diagnosis: &mut Diagnosis) -> Asking<()> {
+        if status::fault(failure.code).is_some() {
+            self.fault(call, failure)?;
+            self.errors.failed(&mut self.ledger, call, failure, None);
+            return Ok(());
+        }
+        let Diagnosis { mut findings, kernel, stream, ends_capture } = std::mem::take(diagnosis);
+        let capturing = stream
+            .and_then(|stream| self.model.streams.get(stream, call)?.capturing)
+            .map(|capturing| capturing.capture);
+        let accounted_for = status::is_answer(failure.code)
+            || capture_violation::check(&mut self.model.graphs, &mut self.ledger, call, failure, capturing);
+        if let Some(stream) = stream.filter(|_| ends_capture) {
+            self.model.end_capture(call, stream);
+        }
+        if findings.is_empty() && !accounted_for {
+            let mut check = Check::new(&self.model, call, Some(failure));
+            findings =
+                if fork_after_init::check(&mut check) { check.findings } else { vec![api_error::plain(call, failure)] };
+        }
+        let mut refusal = None;
+        for mut finding in findings {
+            if finding.place.call == call.origin.call && finding.rule != Rule::ApiError {
+                finding.returned = Some(failure.name.clone());
+            }
+            let (rule, id) = (finding.rule, self.ledger.raise(finding));
+            refusal = refusal.or((rule == Rule::BadLaunch).then_some(id));
+        }
+        self.errors.failed(&mut self.ledger, call, failure, kernel.map(|kernel| (kernel, refusal)));
+        Ok(())
+    }
+
+    /// `cudaGetLastError` (which `clears`) or `cudaPeekAtLastError` returned a failure.
+    pub fn fetched_last_error(&mut self, call: &Call, failure: &Failure, clears: bool) -> Asking<()> {
+        if status::fault(failure.code).is_some() {
+            self.fault(call, failure)?;
+        }
+        self.errors.fetched(&mut self.ledger, call, failure, clears);
+        Ok(())
+    }
+
+    fn fault(&mut self, call: &Call, failure: &Failure) -> Asking<()> {
+        let mut check = Check::new(&self.model, call, Some(failure));
+        if !self.errors.has_faulted(call) {
+            kernel_fault::check(&mut check);
+        }
+        let mut findings = check.finish()?.into_iter();
+        let fault = findings.next().map(|fault| Finding { returned: Some(failure.name.clone()), ..fault });
+        self.errors.faulted(&mut self.ledger, call, failure, fault);
+        for evidence in findings {
+            // The warning raised at the launch is the same occurrence.
+            let id = self.ledger.file(evidence);
+            self.ledger.repeat(id, u64::from(self.ledger.count(id) == 0));
+        }
+        Ok(())
+    }
+
+    /// Whether a crash at this address could be `managed-concurrent-access`. Safe in a signal handler.
+    pub fn guards(&self, address: u64) -> bool {
+        managed_concurrent_access::guarded(&self.model, address).is_some()
+    }
+
+    pub fn host_faulted(&mut self, access: Origin, address: u64) {
+        if let Some(finding) = managed_concurrent_access::explain(&self.model, access, address) {
+            self.ledger.raise(finding);
+        }
+    }
+
+    pub fn end_thread(&mut self, thread: u32) {
+        self.errors.end_thread(&mut self.ledger, Some(thread));
+        self.model.streams.end_thread(&mut self.model.order, thread);
+    }
+
+    /// One call for each stack that still holds memory.
+    pub fn holders(&self) -> Vec<Origin> {
+        leak::holdings(self.model.memory.live(), |stack| stack).iter().map(|holding| holding.first.origin).collect()
+    }
+
+    /// `place` maps the stacks of `holders` that share a source line to one of them.
+    pub fn end_process(&mut self, place: impl Fn(u32) -> u32) {
+        self.errors.end_thread(&mut self.ledger, None);
+        self.ledger.settle_all();
+        leak::at_exit(&self.model.memory, &mut self.ledger, place);
+    }
+}

@@ -1,0 +1,143 @@
+//! Follows each failure until the program reads it or no longer can.
+
+use rustc_hash::FxHashMap;
+
+use crate::ledger::{FindingId, Ledger};
+use crate::op::Kernel;
+use crate::rules::{kernel_fault, stale_error, unchecked_error, unchecked_kernel_error};
+use crate::{Call, Failure, Finding, Origin, Severity, status};
+
+/// A runtime's last error on one thread.
+struct LastError {
+    origin: Origin,
+    code: i32,
+    /// The finding that stands if nothing reads it.
+    unread: Option<FindingId>,
+    /// A `bad-launch`, which is certain to be a bug if nothing reads it.
+    refusal: Option<FindingId>,
+    good_launch: Option<(Origin, &'static Kernel)>,
+}
+
+impl LastError {
+    fn lose(self, ledger: &mut Ledger) {
+        let Some(unread) = self.unread else { return };
+        if let Some(refusal) = self.refusal {
+            ledger.revise(refusal, |finding| finding.severity = Severity::Error);
+        }
+        ledger.settle(unread, true);
+    }
+}
+
+struct Fault {
+    device: Option<u32>,
+    finding: FindingId,
+    unread: Option<FindingId>,
+}
+
+#[derive(Default)]
+pub struct Errors {
+    /// By thread and runtime.
+    last: FxHashMap<(u32, u32), LastError>,
+    faults: Vec<Fault>,
+}
+
+fn key(call: &Call) -> Option<(u32, u32)> {
+    Some((call.origin.thread, call.origin.api.runtime?))
+}
+
+impl Errors {
+    #[inline]
+    pub fn launched(&mut self, call: &Call, kernel: &'static Kernel) {
+        if !self.last.is_empty()
+            && let Some(last) = key(call).and_then(|key| self.last.get_mut(&key))
+        {
+            last.good_launch = Some((call.origin, kernel));
+        }
+    }
+
+    /// `launch` is the refused kernel, with its `bad-launch` finding.
+    pub fn failed(
+        &mut self,
+        ledger: &mut Ledger,
+        call: &Call,
+        failure: &Failure,
+        launch: Option<(&Kernel, Option<FindingId>)>,
+    ) {
+        if failure.code == status::NOT_READY {
+            return;
+        }
+        let matters = !failure.read && !status::is_answer(failure.code) && status::fault(failure.code).is_none();
+        let unread = matters.then(|| {
+            ledger.suspect(match launch {
+                Some((kernel, _)) => unchecked_kernel_error::refused(call, kernel, failure),
+                None => unchecked_error::unread(call, failure),
+            })
+        });
+        let refusal = launch.and_then(|(_, refusal)| refusal);
+        let error = LastError { origin: call.origin, code: failure.code, unread, refusal, good_launch: None };
+        // The driver keeps no last error, and the runtime only one.
+        let lost = match key(call) {
+            Some(key) => self.last.insert(key, error),
+            None => Some(error),
+        };
+        lost.into_iter().for_each(|lost| lost.lose(ledger));
+    }
+
+    /// `cudaGetLastError` or `cudaPeekAtLastError` returned the failure.
+    pub fn fetched(&mut self, ledger: &mut Ledger, call: &Call, failure: &Failure, clears: bool) {
+        let Some(key) = key(call) else { return };
+        if let Some(last) = self.last.get_mut(&key).filter(|last| failure.read && last.code == failure.code) {
+            last.unread.take().into_iter().for_each(|unread| ledger.settle(unread, false));
+            if let Some((launch, kernel)) = last.good_launch.filter(|_| status::fault(failure.code).is_none()) {
+                ledger.raise(stale_error::blamed(call, failure, last.origin, launch, kernel));
+            }
+        }
+        if clears && let Some(last) = self.last.remove(&key) {
+            last.lose(ledger);
+        }
+    }
+
+    /// Whether the call's device is known to be dead. A call without a context may concern any.
+    pub fn has_faulted(&self, call: &Call) -> bool {
+        self.fault_index(call).is_some()
+    }
+
+    fn fault_index(&self, call: &Call) -> Option<usize> {
+        self.faults.iter().position(|fault| call.device().is_none_or(|device| fault.device == Some(device)))
+    }
+
+    /// A call returned a kernel's error. `finding` is given the first time.
+    pub fn faulted(&mut self, ledger: &mut Ledger, call: &Call, failure: &Failure, finding: Option<Finding>) {
+        match (self.fault_index(call), finding) {
+            (Some(index), _) => {
+                let fault = &mut self.faults[index];
+                ledger.revise(fault.finding, |finding| kernel_fault::add_innocent(finding, call));
+                ledger.repeat(fault.finding, 1);
+                fault.unread.take_if(|_| failure.read).into_iter().for_each(|unread| ledger.settle(unread, false));
+            }
+            (None, Some(finding)) => {
+                let unread = (!failure.read).then(|| unchecked_kernel_error::faulted(&finding, call, failure));
+                let finding = ledger.raise(finding);
+                self.faults.push(Fault {
+                    device: call.device(),
+                    finding,
+                    unread: unread.map(|unread| ledger.suspect(unread)),
+                });
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// A reset revives the device.
+    pub fn reset(&mut self, call: &Call) {
+        self.faults.retain(|fault| fault.device != call.device());
+    }
+
+    /// `None` for every thread.
+    pub fn end_thread(&mut self, ledger: &mut Ledger, ended: Option<u32>) {
+        let mut lost: Vec<_> =
+            self.last.extract_if(|(thread, _), _| ended.is_none_or(|ended| ended == *thread)).collect();
+        lost.sort_by_key(|(_, last)| last.origin.call);
+        lost.into_iter().for_each(|(_, last)| last.lose(ledger));
+    }
+}

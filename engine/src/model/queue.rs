@@ -1,0 +1,149 @@
+//! How work on memory enters a stream: transfers, launches, replays and asynchronous frees.
+
+use super::Model;
+use super::history::{Access, Reach};
+use super::launches::Work;
+use super::memory::{Kind, Slot};
+use super::order::Moment;
+use super::streams::StreamState;
+use crate::op::{Action, Launch, Stream, Transfer};
+use crate::uses::{Pointer, Sides};
+use crate::{Call, Place};
+
+pub struct Race {
+    pub earlier: Access,
+    pub later: Access,
+    pub allocation: String,
+    pub allocated: Place,
+}
+
+/// One piece of work, placed on its stream.
+struct Queued<'a> {
+    call: &'a Call,
+    stream: Stream,
+    state: StreamState,
+    moment: Moment,
+}
+
+impl Model {
+    #[inline]
+    fn enqueue<'a>(&mut self, call: &'a Call, stream: Stream) -> Queued<'a> {
+        let state = self.stream(stream, call);
+        Queued { call, stream, state, moment: self.order.enqueue(state.timeline()) }
+    }
+
+    #[inline]
+    fn access(&mut self, queued: &Queued, slot: Slot, reach: Reach, writes: bool, races: &mut Vec<Race>) {
+        let allocation = &mut self.memory[slot];
+        // Other processes order the use of shared memory, and a graph's memory changes hands between replays.
+        if matches!(allocation.kind, Kind::Imported | Kind::Graph) || self.order.is_unseen(queued.moment.stream) {
+            return;
+        }
+        let access = Access { reach, writes, moment: queued.moment, stream: queued.stream, origin: queued.call.origin };
+        let history =
+            match queued.state.capturing.and_then(|capturing| self.graphs.captures.get_mut(&capturing.capture)) {
+                Some(capture) if capture.edited => return,
+                Some(capture) => {
+                    capture.add_access(allocation, &access);
+                    capture.histories.entry(allocation.id).or_default()
+                }
+                None => self.histories.of(allocation),
+            };
+        history.add(&self.order, &access, |earlier| {
+            races.push(Race {
+                earlier: *earlier,
+                later: access,
+                allocation: allocation.describe(),
+                allocated: allocation.place(),
+            });
+        });
+    }
+
+    #[inline]
+    pub fn transfer(&mut self, call: &Call, transfer: &Transfer, sides: &Sides, races: &mut Vec<Race>) {
+        let queued = self.enqueue(call, transfer.stream);
+        let kind = |index: usize| sides[index].as_ref().and_then(|side| side.slot).map(|slot| &self.memory[slot].kind);
+        let on_device = |index: usize| match sides[index] {
+            Some(_) => kind(index).is_some_and(|kind| !kind.is_host() && *kind != Kind::Managed),
+            // An array, or the source that a memset lacks.
+            None => true,
+        };
+        let pageable = |index: usize| sides[index].is_some() && kind(index).is_none();
+        let from_device = on_device(1);
+        let moves_data = matches!(transfer.action, Action::Copy { .. } | Action::Memset);
+        let blocks = moves_data && queued.state.capturing.is_none() && (transfer.synchronous || pageable(0));
+        // A pageable upload returns once its data is staged; work between device buffers does not wait at all.
+        let staged = on_device(0) && pageable(1);
+        let waits = blocks && !staged && !(on_device(0) && from_device);
+
+        let mut queued = queued;
+        let earlier = queued.moment;
+        if blocks && staged {
+            queued.moment = self.order.enqueue(earlier.stream);
+        }
+        for side in sides.iter().flatten() {
+            let Some(slot) = side.slot else { continue };
+            let allocation = &mut self.memory[slot];
+            if side.writes && allocation.kind == Kind::Managed {
+                let from_host = matches!(transfer.action, Action::Copy { .. }) && !from_device;
+                allocation.usage.copied_from_host |= from_host;
+                allocation.usage.reached_device |= !from_host;
+            }
+            if moves_data {
+                let whole = allocation.is_filled_by(&side.region);
+                self.access(&queued, slot, Reach::Exact { region: side.region, whole }, side.writes, races);
+            }
+        }
+        if waits {
+            self.order.complete_through(queued.moment);
+        } else if blocks && staged {
+            self.order.complete_through(earlier);
+        }
+    }
+
+    #[inline]
+    pub fn launch(&mut self, call: &Call, launch: &Launch, pointers: &[Pointer], races: &mut Vec<Race>) {
+        let queued = self.enqueue(call, launch.stream);
+        for pointer in pointers {
+            if let Some(slot) = pointer.slot {
+                self.memory[slot].usage.reached_device = true;
+                self.access(&queued, slot, Reach::Kernel(launch.kernel), pointer.writable, races);
+            }
+        }
+        match queued.state.capturing {
+            Some(capturing) => drop(
+                self.graphs.captures.entry(capturing.capture).and_modify(|capture| capture.add_kernel(launch.kernel)),
+            ),
+            None => self.add_launch(&queued, Work::Kernel(launch.kernel), launch.arguments),
+        }
+    }
+
+    pub fn replay(&mut self, call: &Call, executable: u64, stream: Stream, races: &mut Vec<Race>) {
+        let queued = self.enqueue(call, stream);
+        let graph = self.graphs.executable(executable).cloned();
+        match &graph {
+            Some(graph) => {
+                for node in &graph.accesses {
+                    if let Some(slot) = self.memory.find(node.address) {
+                        self.access(&queued, slot, node.reach, node.writes, races);
+                    }
+                }
+            }
+            None => self.lose_sight_of(queued.state),
+        }
+        if queued.state.capturing.is_none() {
+            self.add_launch(&queued, Work::Graph(graph), &[]);
+        }
+    }
+
+    #[inline]
+    fn add_launch(&mut self, queued: &Queued, work: Work, arguments: &[u64]) {
+        let call = Call { context: queued.state.context.or(queued.call.context), ..*queued.call };
+        self.launches.add(work, call, queued.moment, arguments);
+    }
+
+    pub fn free_on_stream(&mut self, call: &Call, slot: Slot, stream: Stream, races: &mut Vec<Race>) {
+        let queued = self.enqueue(call, stream);
+        self.access(&queued, slot, Reach::Free, true, races);
+    }
+}
