@@ -3,6 +3,7 @@
 mod keep_last;
 mod live;
 mod process;
+mod resolving;
 mod round_trip;
 
 use std::path::{Path, PathBuf};
