@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-import gdb  # type: ignore
+import gdb
 
 CUDA_SOURCE = re.compile(r"/cuda[a-z_]*\.h$|/crt/[a-z_]+\.h$|\.stub\.c$")
 LAUNCH_STUB = "__device_stub_"
