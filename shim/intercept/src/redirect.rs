@@ -25,8 +25,9 @@ pub struct Redirection {
 
 impl Redirection {
     /// False once the library has been unloaded, even if `object` is the same file back in the same place.
+    /// It stays true if another tool has hooked our jump, since the trampolines are then still in use.
     pub fn is_in(&self, object: &Object) -> bool {
-        object.bytes_from(self.witness.entry).is_some_and(|code| self.witness.is_in(code))
+        object.bytes_from(self.witness.entry).is_some_and(|code| !self.witness.is_undone_in(code))
     }
 }
 

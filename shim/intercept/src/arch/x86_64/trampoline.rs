@@ -32,6 +32,7 @@ pub struct Prologue {
     entry: usize,
     instructions: Vec<Instruction>,
     length: usize,
+    first_bytes: [u8; JUMP_SIZE],
 }
 
 impl Prologue {
@@ -50,8 +51,8 @@ impl Prologue {
         // A loop back to the very first byte would pass for a new call.
         let overwritten = start..start + length as u64;
         let enters_prologue = |instruction: Instruction| overwritten.contains(&instruction.near_branch_target());
-        let is_safe = length >= JUMP_SIZE && instructions.iter().all(is_movable) && !decode().any(enters_prologue);
-        is_safe.then_some(Self { entry, instructions, length })
+        let is_safe = instructions.iter().all(is_movable) && !decode().any(enters_prologue);
+        is_safe.then_some(Self { entry, instructions, length, first_bytes: *body.first_chunk()? })
     }
 
     pub fn length(&self) -> usize {
@@ -76,7 +77,7 @@ impl Prologue {
         let distance = i32::try_from(address.wrapping_sub(self.entry + JUMP_SIZE).cast_signed()).ok()?;
         let mut bytes = [JUMP_OPCODE; JUMP_SIZE];
         bytes[1..].copy_from_slice(&distance.to_le_bytes());
-        Some(Jump { entry: self.entry, bytes })
+        Some(Jump { entry: self.entry, bytes, replaces: self.first_bytes })
     }
 }
 
@@ -108,6 +109,7 @@ fn encode(instructions: &[Instruction], place: &mut [u8]) -> Option<()> {
 pub struct Jump {
     pub entry: usize,
     bytes: [u8; JUMP_SIZE],
+    replaces: [u8; JUMP_SIZE],
 }
 
 impl Jump {
@@ -134,9 +136,9 @@ impl Jump {
         }
     }
 
-    /// Whether `code`, read at the entry point, is this jump. A debugger may have replaced the first byte.
-    pub fn is_in(&self, code: &[u8]) -> bool {
-        code.get(1..JUMP_SIZE) == Some(&self.bytes[1..])
+    /// Whether `code`, read at the entry point, is again what the jump replaced. A debugger may own the first byte.
+    pub fn is_undone_in(&self, code: &[u8]) -> bool {
+        code.get(1..JUMP_SIZE) == Some(&self.replaces[1..])
     }
 }
 
