@@ -1,1 +1,46 @@
-fn main() {}
+//! The project's chores. Each does its own set-up.
+
+mod demo;
+mod generate;
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "usage: cargo xtask demo | test [CARGO TEST ARGS...] | generate [--check]";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match dispatch(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["demo"] => demo::run(),
+        ["test", rest @ ..] => test(rest),
+        ["generate"] => generate::run(false),
+        ["generate", "--check"] => generate::run(true),
+        _ => bail!(USAGE),
+    }
+}
+
+fn test(cargo_arguments: &[&str]) -> Result<()> {
+    for version in ["11", "12", "13"] {
+        workspace::run_quietly(workspace::fixture("toolchain").arg(version))?;
+    }
+    workspace::run_quietly(workspace::fixture("simcc").arg("--print-library-dir"))?;
+    let umtrace = workspace::build_umtrace()?;
+    workspace::run(
+        workspace::cargo()
+            .args(["test", "--workspace", "--no-fail-fast"])
+            .args(cargo_arguments)
+            .env("UMTRACE", umtrace),
+    )
+}
