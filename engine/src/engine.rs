@@ -3,6 +3,7 @@
 use crate::check::Check;
 use crate::errors::Errors;
 use crate::ledger::Ledger;
+use crate::model::memory::Allocation;
 use crate::model::{Model, Race};
 use crate::op::{DeviceFacts, Kernel, Launch, Op, Releaser, Residence, Stream, Transfer};
 use crate::rules::{
@@ -33,6 +34,8 @@ pub struct Engine {
     model: Model,
     errors: Errors,
     ledger: Ledger,
+    /// What was still allocated when a runtime let go of its context, as it does at exit.
+    abandoned: Vec<Allocation>,
 }
 
 impl Engine {
@@ -56,8 +59,12 @@ impl Engine {
     }
 
     #[inline]
+    pub fn has_updates(&self) -> bool {
+        !self.ledger.updates.is_empty()
+    }
+
     pub fn take_updates(&mut self) -> Vec<Update> {
-        if self.ledger.updates.is_empty() { Vec::new() } else { std::mem::take(&mut self.ledger.updates) }
+        std::mem::take(&mut self.ledger.updates)
     }
 
     /// Before the real call, which may crash or let another thread reuse an address.
@@ -83,6 +90,12 @@ impl Engine {
                 self.queue(|model, races| model.replay(call, executable, stream, races));
             }
             Op::Release { address, releaser } => self.model.finish_release(call, address, releaser, true),
+            // Only the last release of a primary context has left anything to do, and it does not excuse a leak.
+            Op::DestroyContext { context } => {
+                let left = self.model.memory.live().filter(|allocation| allocation.dies_with(context));
+                self.abandoned.extend(left.cloned());
+                self.model.destroy(call, op);
+            }
             _ => self.model.apply(call, op),
         }
         Ok(())
@@ -190,7 +203,10 @@ impl Engine {
         }
         let mut refusal = None;
         for mut finding in findings {
-            if finding.place.call == call.origin.call && finding.rule != Rule::ApiError {
+            if finding.rule == Rule::ApiError {
+                // The runtime may have translated the driver's status.
+                finding.message = api_error::plain(call, failure).message;
+            } else if finding.place.call == call.origin.call {
                 finding.returned = Some(failure.name.clone());
             }
             let (rule, id) = (finding.rule, self.ledger.raise(finding));
@@ -243,13 +259,16 @@ impl Engine {
 
     /// One call for each stack that still holds memory.
     pub fn holders(&self) -> Vec<Origin> {
-        leak::holdings(self.model.memory.live(), |stack| stack).iter().map(|holding| holding.first.origin).collect()
+        leak::holdings(self.model.memory.live().chain(&self.abandoned), |stack| stack)
+            .iter()
+            .map(|holding| holding.first.origin)
+            .collect()
     }
 
     /// `place` maps the stacks of `holders` that share a source line to one of them.
     pub fn end_process(&mut self, place: impl Fn(u32) -> u32) {
         self.errors.end_thread(&mut self.ledger, None);
         self.ledger.settle_all();
-        leak::at_exit(&self.model.memory, &mut self.ledger, place);
+        leak::at_exit(self.model.memory.live().chain(&self.abandoned), &mut self.ledger, place);
     }
 }

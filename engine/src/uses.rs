@@ -83,10 +83,7 @@ pub type Pointers = ArrayVec<Pointer, MAX_ARGUMENT_WORDS>;
 impl Kernel {
     /// Each parameter with its position and its words, as far as `arguments` goes.
     #[inline]
-    pub(crate) fn bind<'a>(
-        &'a self,
-        mut arguments: &'a [u64],
-    ) -> impl Iterator<Item = (u16, &'a Parameter, &'a [u64])> {
+    pub fn bind<'a>(&'a self, mut arguments: &'a [u64]) -> impl Iterator<Item = (u16, &'a Parameter, &'a [u64])> {
         (1..).zip(&self.parameters).map_while(move |(position, parameter)| {
             let (words, rest) = arguments.split_at((parameter.bytes.div_ceil(8) as usize).min(arguments.len()));
             arguments = rest;

@@ -84,6 +84,13 @@ impl Resolver {
         found.clone()
     }
 
+    /// Whether the call was made by a shared library that has no line information.
+    pub fn is_in_library_without_source(&mut self, stack: u32) -> bool {
+        let caller = self.stacks.get(&stack).and_then(|frames| self.modules.get(&frames.first()?.0));
+        let is_library = |module: &&ModuleRef| std::env::current_exe().is_ok_and(|program| program != module.path);
+        caller.filter(is_library).is_some_and(|module| !self.symbolizer.has_source(module))
+    }
+
     /// The functions at one return address, innermost first: several where they were inlined.
     pub fn sources(&mut self, module: u32, offset: u64) -> Vec<Source> {
         let Some(module) = self.modules.get(&module) else { return Vec::new() };

@@ -120,6 +120,8 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 pub enum Alarm {
     /// Checking was turned off.
     Unchecked,
+    /// A process was checked, but has no trace.
+    UnsavedProcess,
     /// An error was found, and the trace could not take it.
     UnsavedError,
 }

@@ -114,6 +114,7 @@ fn add_alarms(file: NamedTempFile, report: &mut Report) -> bool {
         raised
     };
     check(Alarm::Unchecked, "checking was turned off in a process");
+    check(Alarm::UnsavedProcess, "a process could not write its trace, so its findings are only above");
     check(Alarm::UnsavedError, "an error was found and printed, but could not be saved")
 }
 

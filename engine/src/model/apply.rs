@@ -185,11 +185,8 @@ impl Model {
     }
 
     fn destroy_context(&mut self, call: &Call, context: u64) {
-        let dies = |allocation: &Allocation| {
-            allocation.context == context && !matches!(allocation.kind, Kind::Pool(_) | Kind::Graph | Kind::Mapped)
-        };
         let slots: Vec<_> =
-            self.memory.from(0).filter(|(_, allocation)| dies(allocation)).map(|(slot, _)| slot).collect();
+            self.memory.from(0).filter(|(_, allocation)| allocation.dies_with(context)).map(|(slot, _)| slot).collect();
         for slot in slots {
             if stays_dead(&self.memory[slot].kind) {
                 self.free(call, slot, true);

@@ -102,6 +102,11 @@ impl Allocation {
         address.wrapping_sub(self.base) < self.size
     }
 
+    /// Pools and mappings belong to the device.
+    pub fn dies_with(&self, context: u64) -> bool {
+        self.context == context && !matches!(self.kind, Kind::Pool(_) | Kind::Graph | Kind::Mapped)
+    }
+
     /// Whether `region` takes in all of it. The padding of pitched rows need not be touched.
     #[inline]
     pub fn is_filled_by(&self, region: &Region) -> bool {

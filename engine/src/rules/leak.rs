@@ -23,7 +23,7 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::Ledger;
-use crate::model::memory::{Allocation, Kind, Memory};
+use crate::model::memory::{Allocation, Kind};
 use crate::text::{Bytes, Count};
 use crate::{Finding, Rule, Severity};
 
@@ -60,8 +60,8 @@ pub fn holdings<'a>(live: impl Iterator<Item = &'a Allocation>, place: impl Fn(u
     holdings
 }
 
-pub fn at_exit(memory: &Memory, ledger: &mut Ledger, place: impl Fn(u32) -> u32) {
-    for holding in holdings(memory.live(), place) {
+pub fn at_exit<'a>(left: impl Iterator<Item = &'a Allocation>, ledger: &mut Ledger, place: impl Fn(u32) -> u32) {
+    for holding in holdings(left, place) {
         let mut finding = Finding::new(
             Rule::Leak,
             Severity::Note,

@@ -1,0 +1,152 @@
+//! The state of a process that has called CUDA. A forked child starts its own.
+
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use umtrace_decode::Session;
+use umtrace_engine::{Asking, Call, Engine, Question};
+use umtrace_spool::Entry;
+use umtrace_stack::{New, Stacks};
+use umtrace_trace::Resolver;
+use umtrace_trace::settings::Settings;
+
+use crate::aside::aside;
+use crate::journal::Journal;
+use crate::reporter::Reporter;
+use crate::switch::turn_off;
+use crate::{coverage, lifecycle, lock};
+
+pub static SESSION: Session = Session::new();
+
+/// Null, or leaked.
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// Held while the process is made, and across `fork`.
+pub static STARTING: Mutex<()> = Mutex::new(());
+static PARENT_USED_CUDA: AtomicBool = AtomicBool::new(false);
+
+/// Locks nest in this order: `stacks` or `reporter`, then `resolver` or `engine`.
+pub struct Process {
+    pub settings: Settings,
+    pub journal: Journal,
+    pub stacks: Stacks,
+    pub reporter: Mutex<Reporter>,
+    pub resolver: Mutex<Resolver>,
+    /// Under it there is no CUDA call, loader call, unwinding, symbol lookup or printing.
+    engine: Mutex<Engine>,
+    knows_devices: AtomicBool,
+    calls: AtomicU64,
+}
+
+impl Process {
+    #[inline]
+    pub fn existing() -> Option<&'static Self> {
+        // SAFETY: the pointer is null, or was leaked by `get`.
+        unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// `None` if checking has to stay off.
+    pub fn get() -> Option<&'static Self> {
+        Self::existing().or_else(|| {
+            let _starting = lock(&STARTING);
+            Self::existing().or_else(|| aside(Self::start))
+        })
+    }
+
+    fn start() -> Option<&'static Self> {
+        let settings = lifecycle::settings().map_err(|reason| turn_off(&reason)).ok()?;
+        let process = Box::leak(Box::new(Self {
+            journal: Journal::open(&settings),
+            stacks: Stacks::new(),
+            reporter: Mutex::default(),
+            resolver: Mutex::default(),
+            engine: Mutex::new(Engine::new(settings.portable_managed, PARENT_USED_CUDA.load(Ordering::Relaxed))),
+            knows_devices: AtomicBool::new(false),
+            calls: AtomicU64::new(0),
+            settings,
+        }));
+        coverage::begin_journal(process, || PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release));
+        Some(process)
+    }
+
+    /// Other threads may have held any of its locks, so the child leaves it all behind.
+    pub fn forget_in_child() {
+        if let Some(parent) = Self::existing() {
+            parent.journal.spool.abandon_in_child();
+            PARENT_USED_CUDA.store(true, Ordering::Relaxed);
+            PROCESS.store(ptr::null_mut(), Ordering::Release);
+        }
+    }
+
+    #[inline]
+    pub fn next_call(&self) -> u64 {
+        self.calls.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn last_call(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed).saturating_sub(1)
+    }
+
+    #[inline]
+    pub fn engine(&self) -> MutexGuard<'_, Engine> {
+        lock(&self.engine)
+    }
+
+    /// Runs one step of the engine, answering its questions outside the lock. Sets `has_news` if findings changed.
+    #[inline]
+    pub fn consult<T>(&self, call: &Call, has_news: &mut bool, mut step: impl FnMut(&mut Engine) -> Asking<T>) -> T {
+        if !self.knows_devices.load(Ordering::Acquire) {
+            self.learn_devices();
+        }
+        loop {
+            let mut engine = self.engine();
+            let outcome = step(&mut engine);
+            *has_news |= engine.has_updates();
+            drop(engine);
+            match outcome {
+                Ok(result) => return result,
+                Err(questions) => self.answer(call, questions),
+            }
+        }
+    }
+
+    #[cold]
+    fn answer(&self, call: &Call, questions: Vec<Question>) {
+        for question in questions {
+            match question {
+                Question::Residence { address } => {
+                    let residence = SESSION.residence(address);
+                    self.engine().answer_residence(call, address, residence);
+                }
+                Question::InLibrary { stack } => {
+                    let in_library = aside(|| lock(&self.resolver).is_in_library_without_source(stack));
+                    self.engine().answer_in_library(stack, in_library);
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn learn_devices(&self) {
+        let Some(count) = SESSION.device_count() else { return };
+        if let Some(facts) = (0..count).map(|device| SESSION.device_facts(device)).collect() {
+            self.engine().set_devices(facts);
+            self.knows_devices.store(true, Ordering::Release);
+            coverage::driver_started(self);
+        }
+    }
+
+    #[cold]
+    pub fn announce(&self, new: New) {
+        match new {
+            New::Module { id, path, build_id } => {
+                self.journal.write(&Entry::module(id, path, build_id));
+                lock(&self.resolver).add_module(id, path, build_id);
+            }
+            New::Stack { id, frames } => {
+                self.journal.write(&Entry::Stack { id, frames: frames.to_vec() });
+                lock(&self.resolver).add_stack(id, frames);
+            }
+        }
+    }
+}
