@@ -8,6 +8,8 @@ import gdb
 
 CUDA_SOURCE = re.compile(r"/cuda[a-z_]*\.h$|/crt/[a-z_]+\.h$|\.stub\.c$")
 LAUNCH_STUB = "__device_stub_"
+SIGTRAP = 5
+SI_TKILL = -6
 
 
 def frames() -> Iterator[gdb.Frame]:
@@ -17,8 +19,8 @@ def frames() -> Iterator[gdb.Frame]:
         frame = frame.older()
 
 
-def in_shim(frame: gdb.Frame) -> bool:
-    return os.path.basename(gdb.solib_name(frame.pc()) or "").startswith("libumtrace")
+def library(frame: gdb.Frame) -> str:
+    return os.path.basename(gdb.solib_name(frame.pc()) or "")
 
 
 def is_users(frame: gdb.Frame) -> bool:
@@ -28,15 +30,16 @@ def is_users(frame: gdb.Frame) -> bool:
     return table is not None and not CUDA_SOURCE.search(table.fullname()) and not in_launch
 
 
-def select_faulty_call(event: gdb.StopEvent) -> None:
-    if not isinstance(event, gdb.SignalEvent) or event.stop_signal != "SIGTRAP":
+def select_faulty_call(_event: gdb.StopEvent) -> None:
+    # gdb's event does not tell a raised SIGTRAP from a step.
+    signal = gdb.parse_and_eval("$_siginfo")
+    if (int(signal["si_signo"]), int(signal["si_code"])) != (SIGTRAP, SI_TKILL):
         return
     stack = list(frames())
-    shim_depths = [depth for depth, frame in enumerate(stack) if in_shim(frame)]
+    shim_depths = [depth for depth, frame in enumerate(stack) if library(frame).startswith("libumtrace")]
     callers = stack[shim_depths[-1] + 1 :] if shim_depths else []
     if callers:
-        in_libc = re.compile(r"/libc\.so")
-        candidates = (frame for frame in callers if not in_libc.search(gdb.solib_name(frame.pc()) or ""))
+        candidates = (frame for frame in callers if not library(frame).startswith("libc.so"))
         next(filter(is_users, candidates), callers[0]).select()
         gdb.execute("frame")
 
