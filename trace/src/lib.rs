@@ -1,6 +1,8 @@
 //! The trace: its records, how a spool becomes one, how it is read, and how its findings are shown.
 #![forbid(unsafe_code)]
 
+pub mod allocations;
+mod call_line;
 mod conversion;
 mod error;
 pub mod policy;
@@ -13,7 +15,8 @@ pub mod schema;
 pub mod settings;
 pub mod spool;
 
+pub use call_line::{CallLine, Fields, Json, LaunchLine};
 pub use conversion::{Conversion, Frames};
 pub use error::{Error, Problem};
-pub use reader::{CallSummary, MAX_LINE_BYTES, Reader, Skimmed};
+pub use reader::{MAX_LINE_BYTES, Reader, Skimmed};
 pub use resolver::Resolver;

@@ -1,6 +1,5 @@
 //! Reads a trace line by line, in constant memory.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -8,46 +7,22 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
-use crate::schema::{Call, FORMAT_VERSION, Header, Record};
+use crate::schema::{FORMAT_VERSION, Header, Record};
 use crate::spool::{Decoder, SPOOL_EXTENSION, SpoolFile, trace_path};
-use crate::{Error, Frames, Problem};
+use crate::{CallLine, Error, Frames, Problem};
 
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
 const BUFFER_BYTES: usize = 128 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// How umtrace and `jq -c` start a call. Any other spelling is read too, only slower.
-const CALL_PREFIX: &[u8] = br#"{"type":"call","#;
 
-/// The part of a call that is cheap to read.
-#[derive(Debug, PartialEq, Eq, Deserialize)]
-pub struct CallSummary<'a> {
-    #[serde(borrow)]
-    pub api: Cow<'a, str>,
-    #[serde(borrow)]
-    status: Option<Text<'a>>,
-    pub thread: u32,
-}
-
-/// serde borrows a `Cow` only when it is a field of its own.
-#[derive(Debug, PartialEq, Eq, Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl CallSummary<'_> {
-    /// `None` if the call never returned.
-    pub fn status(&self) -> Option<&str> {
-        self.status.as_ref().map(|text| &*text.0)
-    }
-
-    pub fn failed(&self) -> bool {
-        self.status().is_some_and(Call::is_failure)
-    }
-}
-
+/// What [`Reader::skim`] yields.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each call")]
 pub enum Skimmed<'a> {
-    Call(CallSummary<'a>),
+    Call(CallLine<'a>),
+    /// Never a call.
     Other(Record),
 }
 
@@ -57,6 +32,8 @@ pub struct Reader {
     input: Box<dyn BufRead + Send>,
     header: Header,
     line: Vec<u8>,
+    /// The last call that was not in umtrace's own spelling, in that spelling.
+    respelled: String,
     line_number: u64,
     saw_end: bool,
     failed: bool,
@@ -91,9 +68,8 @@ impl Reader {
         } else {
             Box::new(input)
         };
-        let (header, line) = Default::default();
-        let mut reader =
-            Self { path: path.to_owned(), input, header, line, line_number: 0, saw_end: false, failed: false };
+        let (header, line, respelled, line_number, saw_end, failed) = Default::default();
+        let mut reader = Self { path: path.to_owned(), input, header, line, respelled, line_number, saw_end, failed };
         reader.header = reader.read_header().map_err(|problem| problem.at(path))?;
         Ok(reader)
     }
@@ -108,15 +84,24 @@ impl Reader {
     }
 
     /// As `next`, several times faster on calls.
+    #[inline]
     pub fn skim(&mut self) -> Option<Result<Skimmed<'_>, Error>> {
-        self.parse_next(Skimmed::Call, |record| match record {
-            Record::Call(call) => Skimmed::Call(CallSummary {
-                api: call.api.into(),
-                status: call.status.map(|status| Text(status.into())),
-                thread: call.thread,
-            }),
-            other => Skimmed::Other(other),
-        })
+        if let Err(error) = self.advance()? {
+            return Some(Err(error));
+        }
+        if let Some(call) = str::from_utf8(self.line.trim_ascii_end()).ok().and_then(CallLine::scan) {
+            return Some(Ok(Skimmed::Call(call)));
+        }
+        let parsed = parse(&self.line, self.line_number, &mut self.saw_end)?.and_then(|record| match record {
+            Record::Call(_) => {
+                self.respelled = serde_json::to_string(&record).unwrap_or_default();
+                let unreadable = || Problem::BadLine { line: self.line_number, reason: "unreadable call".into() };
+                CallLine::scan(&self.respelled).map(Skimmed::Call).ok_or_else(unreadable)
+            }
+            other => Ok(Skimmed::Other(other)),
+        });
+        self.failed = parsed.is_err();
+        Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
 
     fn read_header(&mut self) -> Result<Header, Problem> {
@@ -164,36 +149,14 @@ impl Reader {
         }
     }
 
-    fn parse_next<'a, C: Deserialize<'a>, T>(
-        &'a mut self,
-        from_call: impl FnOnce(C) -> T,
-        from_record: impl FnOnce(Record) -> T,
-    ) -> Option<Result<T, Error>> {
+    /// Moves to the next line. Nothing follows an error.
+    fn advance(&mut self) -> Option<Result<(), Error>> {
         if self.failed {
             return None;
         }
-        let problem = match self.read_line() {
-            Ok(false) => return None,
-            Err(problem) => problem,
-            Ok(true) => {
-                // serde buffers the whole of a tagged enum before it picks a variant, so calls go around that.
-                let parsed = if self.line.starts_with(CALL_PREFIX) {
-                    serde_json::from_slice(&self.line).map(from_call)
-                } else {
-                    let record = serde_json::from_slice(&self.line);
-                    self.saw_end |= matches!(record, Ok(Record::End(_)));
-                    record.map(from_record)
-                };
-                match parsed {
-                    Ok(item) => return Some(Ok(item)),
-                    // The cut fell inside the last line.
-                    Err(_) if !self.line.ends_with(b"\n") => return None,
-                    Err(error) => bad_line(self.line_number, &error),
-                }
-            }
-        };
-        self.failed = true;
-        Some(Err(problem.at(&self.path)))
+        let read = self.read_line().map_err(|problem| problem.at(&self.path));
+        self.failed = read.is_err();
+        read.map(|found| found.then_some(())).transpose()
     }
 }
 
@@ -201,8 +164,20 @@ impl Iterator for Reader {
     type Item = Result<Record, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.parse_next(Record::Call, |record| record)
+        if let Err(error) = self.advance()? {
+            return Some(Err(error));
+        }
+        let parsed = parse(&self.line, self.line_number, &mut self.saw_end)?;
+        self.failed = parsed.is_err();
+        Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
+}
+
+/// `None` if the trace was cut inside this line.
+fn parse(line: &[u8], number: u64, saw_end: &mut bool) -> Option<Result<Record, Problem>> {
+    let record = serde_json::from_slice(line);
+    *saw_end |= matches!(record, Ok(Record::End(_)));
+    (record.is_ok() || line.ends_with(b"\n")).then(|| record.map_err(|error| bad_line(number, &error)))
 }
 
 fn bad_line(line: u64, error: &serde_json::Error) -> Problem {

@@ -46,7 +46,7 @@ fn other_spellings_read_the_same() {
         let mut calls = Vec::new();
         while let Some(item) = reader.skim() {
             if let Skimmed::Call(call) = item.unwrap() {
-                calls.push((call.status().is_some(), call.failed()));
+                calls.push((call.status.is_some(), call.failed()));
             }
         }
         assert_eq!(calls, [(true, false), (true, true), (false, false)]);

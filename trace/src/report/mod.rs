@@ -12,8 +12,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use umtrace_engine::Severity;
 
-use crate::schema::{Call, Coverage, End, Ending, Finding, MemoryKind, Notice, NoticeKind, Record};
-use crate::{Error, Reader};
+use crate::schema::{Coverage, End, Ending, Finding, MemoryKind, Notice, NoticeKind, Record};
+use crate::{CallLine, Error, Reader, Skimmed};
 use folding::{Folded, Stacks};
 pub use text::TextOptions;
 
@@ -65,7 +65,13 @@ impl Report {
     }
 
     pub fn read_on(&mut self, reader: &mut Reader) -> Result<(), Error> {
-        reader.try_for_each(|record| record.map(|record| self.add(&record)))
+        while let Some(item) = reader.skim() {
+            match item? {
+                Skimmed::Call(call) => self.add_call(&call),
+                Skimmed::Other(record) => self.add(&record),
+            }
+        }
+        Ok(())
     }
 
     /// Takes one process after another, each starting with its header.
@@ -75,7 +81,10 @@ impl Report {
                 self.totals.processes += 1;
                 self.stacks = Stacks::default();
             }
-            Record::Call(call) => self.add_call(call),
+            Record::Call(_) => {
+                let text = serde_json::to_string(record).unwrap_or_default();
+                CallLine::scan(&text).iter().for_each(|call| self.add_call(call));
+            }
             Record::Finding(finding) => self.findings.add(finding, &self.stacks),
             Record::Coverage(coverage) => push_new(&mut self.totals.coverage, coverage),
             Record::Notice(notice) => self.add_notice(notice),
@@ -134,7 +143,7 @@ impl Report {
         self.program_failed
     }
 
-    fn add_call(&mut self, call: &Call) {
+    pub fn add_call(&mut self, call: &CallLine) {
         let totals = &mut self.totals;
         totals.calls = totals.calls.saturating_add(1);
         if call.failed() {

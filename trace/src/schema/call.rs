@@ -39,7 +39,7 @@ pub struct Call {
     pub more_transfers: Vec<Transfer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
-    /// The device whose memory, pools apart, went with its context.
+    /// The device whose memory, pools and mappings apart, went with its context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reset: Option<u32>,
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use call::{Allocated, Call, Launch, MemoryKind, Transfer};
 pub use finding::{Finding, Location, Related};
-pub use number::{FIRST_INEXACT, Hex, Wide};
+pub use number::{FIRST_INEXACT, Hex, Wide, parse_integer};
 
 pub const FORMAT_VERSION: u32 = 1;
 

@@ -46,6 +46,12 @@ impl<'de> Deserialize<'de> for Wide {
     }
 }
 
+/// Decimal, or hexadecimal after `0x`.
+#[inline]
+pub fn parse_integer(text: &str) -> Option<u64> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+}
+
 struct AnyInteger;
 
 impl Visitor<'_> for AnyInteger {
@@ -60,7 +66,6 @@ impl Visitor<'_> for AnyInteger {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<u64, E> {
-        let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
-        parsed.map_err(|_| E::invalid_value(Unexpected::Other("other text"), &self))
+        parse_integer(text).ok_or_else(|| E::invalid_value(Unexpected::Other("other text"), &self))
     }
 }

@@ -1,0 +1,302 @@
+//! Reads a call without allocating, several times faster than serde can.
+//!
+//! The scanner knows only the spelling that umtrace writes. The reader respells any other line through
+//! [`schema::Call`](crate::schema::Call) first, so serde alone decides what is valid, and why not.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::{Error as NameError, StrDeserializer};
+
+use crate::schema::{Allocated, Call, Hex, MemoryKind, Transfer, Wide, parse_integer};
+
+/// serde_json's own limit.
+const MAX_DEPTH: u32 = 128;
+
+/// A [`Call`] that borrows from its line. The fields mean the same.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallLine<'a> {
+    /// The JSON itself, without its line end.
+    pub text: &'a str,
+    pub seq: u64,
+    pub api: Cow<'a, str>,
+    pub args: Fields<'a>,
+    pub out: Fields<'a>,
+    /// `None` if the call never returned.
+    pub status: Option<Cow<'a, str>>,
+    pub thread: u32,
+    pub device: Option<u32>,
+    pub time: u64,
+    pub duration: Option<u64>,
+    pub stack: u32,
+    pub stream: Option<Cow<'a, str>>,
+    pub allocated: Option<Allocated>,
+    pub freed: Option<Hex>,
+    pub transfer: Option<Transfer>,
+    pub more_transfers: Vec<Transfer>,
+    pub launch: Option<LaunchLine<'a>>,
+    pub reset: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchLine<'a> {
+    pub kernel: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: Wide,
+    pointers: Json<'a>,
+}
+
+/// The members of `args` or `out`, taken apart only on demand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fields<'a>(&'a str);
+
+/// The text of one JSON value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Json<'a>(pub &'a str);
+
+impl<'a> CallLine<'a> {
+    /// `None` unless `text` is a call, spelled as umtrace spells it.
+    pub fn scan(text: &'a str) -> Option<Self> {
+        let mut line = Scanner::new(text);
+        let call = Self {
+            text,
+            seq: line.after(r#"{"type":"call","seq":"#)?.number()?,
+            api: line.after(r#","api":"#)?.string()?,
+            args: line.after(r#","args":"#)?.fields()?,
+            out: line.optional(r#","out":"#, Scanner::fields)?.unwrap_or(Fields("{}")),
+            status: line.optional(r#","status":"#, Scanner::string)?,
+            thread: line.after(r#","thread":"#)?.number()?,
+            device: line.optional(r#","device":"#, Scanner::number)?,
+            time: line.after(r#","time":"#)?.number()?,
+            duration: line.optional(r#","duration":"#, Scanner::number)?,
+            stack: line.after(r#","stack":"#)?.number()?,
+            stream: line.optional(r#","stream":"#, Scanner::string)?,
+            allocated: line.optional(r#","allocated":"#, Scanner::allocated)?,
+            freed: line.optional(r#","freed":"#, Scanner::wide)?.map(Hex),
+            transfer: line.optional(r#","transfer":"#, Scanner::transfer)?,
+            more_transfers: line.optional(r#","more_transfers":"#, Scanner::transfers)?.unwrap_or_default(),
+            launch: line.optional(r#","launch":"#, Scanner::launch)?,
+            reset: line.optional(r#","reset":"#, Scanner::number)?,
+        };
+        (line.rest() == b"}").then_some(call)
+    }
+
+    pub fn failed(&self) -> bool {
+        self.status.as_deref().is_some_and(Call::is_failure)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some() && !self.failed()
+    }
+
+    pub fn transfers(&self) -> impl Iterator<Item = &Transfer> {
+        self.transfer.iter().chain(&self.more_transfers)
+    }
+
+    /// What the call allocated, or asked to copy, set, prefetch or advise.
+    pub fn bytes(&self) -> u64 {
+        let allocated = self.allocated.filter(|block| block.kind != MemoryKind::Symbol);
+        let sizes = allocated.map(|block| block.bytes).into_iter().chain(self.transfers().map(|part| part.bytes));
+        sizes.fold(0, |sum, bytes| sum.saturating_add(bytes.0))
+    }
+}
+
+impl<'a> LaunchLine<'a> {
+    pub fn pointers(&self) -> impl Iterator<Item = u64> + use<'a> {
+        self.pointers.items().filter_map(Json::integer)
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub fn iter(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
+        let mut scanner = Scanner::new(self.0);
+        std::iter::from_fn(move || {
+            // The opening brace, or a comma.
+            scanner.at += 1;
+            Some((scanner.string()?, scanner.after(":")?.value(0)?))
+        })
+    }
+
+    pub fn get(self, name: &str) -> Option<Json<'a>> {
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+    }
+}
+
+impl<'a> Json<'a> {
+    pub fn string(self) -> Option<Cow<'a, str>> {
+        Scanner::new(self.0).string()
+    }
+
+    /// An unsigned integer in any of its spellings.
+    pub fn integer(self) -> Option<u64> {
+        parse_integer(self.0.trim_matches('"'))
+    }
+
+    /// An address or a handle.
+    pub fn address(self) -> Option<u64> {
+        self.0.starts_with("\"0x").then(|| self.integer())?
+    }
+
+    /// Empty unless this is a list.
+    pub fn items(self) -> impl Iterator<Item = Json<'a>> {
+        let mut scanner = Scanner::new(if self.0.starts_with('[') { self.0 } else { "" });
+        std::iter::from_fn(move || {
+            scanner.at += 1;
+            scanner.value(0)
+        })
+    }
+}
+
+/// Each method gives `None` when the text is not what it reads.
+struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    #[inline]
+    fn rest(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.at..).unwrap_or_default()
+    }
+
+    /// Always inlined, so that the comparison is with a constant.
+    #[inline(always)]
+    fn after(&mut self, literal: &str) -> Option<&mut Self> {
+        self.rest().starts_with(literal.as_bytes()).then(|| {
+            self.at += literal.len();
+            self
+        })
+    }
+
+    #[inline(always)]
+    fn optional<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        self.after(key).map_or(Some(None), |scanner| read(scanner).map(Some))
+    }
+
+    #[inline]
+    fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        let (start, mut number) = (self.at, 0u64);
+        for digit in self.rest().iter().take_while(|byte| byte.is_ascii_digit()) {
+            number = number.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?;
+            self.at += 1;
+        }
+        T::try_from(number).ok().filter(|_| self.at > start)
+    }
+
+    /// Passes over a string, and returns whether it has escapes.
+    #[inline]
+    fn skip_string(&mut self) -> Option<bool> {
+        self.after("\"")?;
+        let mut escaped = false;
+        loop {
+            let rest = self.rest();
+            let length = rest.iter().position(|&byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            self.at += length + 1;
+            match rest[length] {
+                b'"' => return Some(escaped),
+                b'\\' => (escaped, self.at) = (true, self.at + 1),
+                _ => return None,
+            }
+        }
+    }
+
+    #[inline]
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        let start = self.at;
+        if self.skip_string()? {
+            return serde_json::from_str(self.text.get(start..self.at)?).ok().map(Cow::Owned);
+        }
+        self.text.get(start + 1..self.at - 1).map(Cow::Borrowed)
+    }
+
+    fn wide(&mut self) -> Option<u64> {
+        self.number().or_else(|| parse_integer(&self.string()?))
+    }
+
+    fn list(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        if self.after(open)?.after(close).is_some() {
+            return Some(());
+        }
+        loop {
+            item(self)?;
+            if self.after(",").is_none() {
+                return self.after(close).map(drop);
+            }
+        }
+    }
+
+    #[inline]
+    fn value(&mut self, depth: u32) -> Option<Json<'a>> {
+        let start = self.at;
+        match self.rest().first()? {
+            b'"' => _ = self.skip_string()?,
+            b'[' | b'{' => self.skip_nested(depth + 1)?,
+            b'-' | b'0'..=b'9' => {
+                let is_numeric = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+                self.at += self.rest().iter().take_while(is_numeric).count();
+            }
+            _ => _ = ["null", "true", "false"].iter().find(|word| self.after(word).is_some())?,
+        }
+        self.text.get(start..self.at).map(Json)
+    }
+
+    fn skip_nested(&mut self, depth: u32) -> Option<()> {
+        match self.rest().first().filter(|_| depth < MAX_DEPTH)? {
+            b'[' => self.list("[", "]", |scanner| scanner.value(depth).map(drop)),
+            _ => self.list("{", "}", |scanner| {
+                scanner.skip_string()?;
+                scanner.after(":")?.value(depth).map(drop)
+            }),
+        }
+    }
+
+    fn fields(&mut self) -> Option<Fields<'a>> {
+        self.value(0).filter(|value| value.0.starts_with('{')).map(|value| Fields(value.0))
+    }
+
+    fn allocated(&mut self) -> Option<Allocated> {
+        let address = Hex(self.after(r#"{"address":"#)?.wide()?);
+        let bytes = Wide(self.after(r#","bytes":"#)?.wide()?);
+        let name = self.after(r#","kind":"#)?.string()?;
+        let name: StrDeserializer<NameError> = name.as_ref().into_deserializer();
+        self.after("}")?;
+        Some(Allocated { address, bytes, kind: MemoryKind::deserialize(name).ok()? })
+    }
+
+    fn transfer(&mut self) -> Option<Transfer> {
+        let transfer = Transfer {
+            bytes: Wide(self.after(r#"{"bytes":"#)?.wide()?),
+            target: self.optional(r#","target":"#, Self::wide)?.map(Hex),
+            source: self.optional(r#","source":"#, Self::wide)?.map(Hex),
+        };
+        self.after("}").map(|_| transfer)
+    }
+
+    fn transfers(&mut self) -> Option<Vec<Transfer>> {
+        let mut transfers = Vec::new();
+        self.list("[", "]", |scanner| scanner.transfer().map(|transfer| transfers.push(transfer)))?;
+        Some(transfers)
+    }
+
+    fn triple(&mut self) -> Option<[u32; 3]> {
+        let triple = [self.after("[")?.number()?, self.after(",")?.number()?, self.after(",")?.number()?];
+        self.after("]").map(|_| triple)
+    }
+
+    fn launch(&mut self) -> Option<LaunchLine<'a>> {
+        let launch = LaunchLine {
+            kernel: self.after(r#"{"kernel":"#)?.number()?,
+            grid: self.after(r#","grid":"#)?.triple()?,
+            block: self.after(r#","block":"#)?.triple()?,
+            shared: Wide(self.after(r#","shared":"#)?.wide()?),
+            pointers: self.after(r#","pointers":"#)?.value(0)?,
+        };
+        self.after("}").map(|_| launch)
+    }
+}

@@ -1,0 +1,60 @@
+//! The scanner reads what serde reads.
+
+use std::io::Cursor;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use umtrace_trace::schema::Record;
+use umtrace_trace::{CallLine, Fields, Reader, Skimmed};
+
+const TRACE: &str = include_str!("version-1.jsonl");
+const EVERY_FIELD: &str = concat!(
+    r#"{"type":"call","seq":9,"api":"a\"é\n","args":{"k\\":[1,-2.5,{"x":null}],"s":"},\"","t":true},"out":{"p":"0x1"},"#,
+    r#""status":"7","thread":1,"device":2,"time":3,"duration":4,"stack":5,"stream":"0x6","#,
+    r#""allocated":{"address":"0xffffffffffffffff","bytes":"9007199254740992","kind":"pool"},"freed":"0x8","#,
+    r#""transfer":{"bytes":1,"source":"0x2"},"more_transfers":[{"bytes":3},{"bytes":4,"target":"0x5"}],"#,
+    r#""launch":{"kernel":1,"grid":[1,2,3],"block":[4,5,6],"shared":7,"pointers":["0x1","0x2"]},"reset":0}"#
+);
+
+fn object(fields: Fields) -> Value {
+    fields.iter().map(|(key, value)| (key, serde_json::from_str::<Value>(value.0).unwrap())).collect()
+}
+
+fn owned(call: &CallLine) -> Record {
+    let launch = call.launch.map(|launch| {
+        let pointers: Vec<_> = launch.pointers().collect();
+        json!({"kernel": launch.kernel, "grid": launch.grid, "block": launch.block, "shared": launch.shared,
+            "pointers": pointers})
+    });
+    let value = json!({"type": "call", "seq": call.seq, "api": call.api, "args": object(call.args),
+        "out": object(call.out), "status": call.status, "thread": call.thread, "device": call.device,
+        "time": call.time, "duration": call.duration, "stack": call.stack, "stream": call.stream,
+        "allocated": call.allocated, "freed": call.freed, "transfer": call.transfer,
+        "more_transfers": call.more_transfers, "launch": launch, "reset": call.reset});
+    serde_json::from_value(value).unwrap()
+}
+
+#[test]
+fn every_field_agrees_with_serde() {
+    for line in TRACE.lines().filter(|line| line.contains(r#""type":"call""#)).chain([EVERY_FIELD]) {
+        assert_eq!(owned(&CallLine::scan(line).unwrap()), serde_json::from_str(line).unwrap());
+    }
+}
+
+#[test]
+fn a_reshaped_line_reads_the_same() {
+    let reshaped = EVERY_FIELD.replace(r#""type":"call","seq":9"#, r#" "seq": 9, "new": [], "type": "call""#);
+    assert!(CallLine::scan(&reshaped).is_none());
+    let text = format!("{}\n{reshaped}\n", TRACE.lines().next().unwrap());
+    let mut reader = Reader::new(Path::new("t"), Cursor::new(text)).unwrap();
+    let Skimmed::Call(call) = reader.skim().unwrap().unwrap() else { panic!("not a call") };
+    assert_eq!(call.text, EVERY_FIELD);
+}
+
+#[test]
+fn no_part_of_a_line_passes_for_a_call() {
+    for (length, _) in EVERY_FIELD.char_indices() {
+        assert!(CallLine::scan(&EVERY_FIELD[..length]).is_none(), "{length}");
+    }
+    assert!(CallLine::scan(&EVERY_FIELD.replace(r#""thread":1"#, r#""thread":4294967296"#)).is_none());
+}
