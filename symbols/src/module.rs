@@ -11,6 +11,7 @@ use gimli::{Dwarf, UnitSectionOffset};
 use crate::call_sites::UnitCalls;
 use crate::elf::{Bytes, Elf};
 use crate::names::demangle;
+use crate::ownership::is_system_module;
 use crate::symbol_table::SymbolTable;
 use crate::{Frame, ModuleRef};
 
@@ -28,7 +29,9 @@ pub(crate) struct Module {
 impl Module {
     pub fn open(module: &ModuleRef) -> Self {
         let Some(binary) = Elf::open(&module.path, &module.build_id) else { return Self::default() };
-        let debug = if binary.has_dwarf() { Some(binary.clone()) } else { binary.separate_debug_file(&module.path) };
+        // No finding is placed in a system library, and inflating libc's debug file takes 90 ms.
+        let separate = || (!is_system_module(&module.path)).then(|| binary.separate_debug_file(&module.path))?;
+        let debug = if binary.has_dwarf() { Some(binary.clone()) } else { separate() };
         Self { binary: Some(binary), debug, ..Self::default() }
     }
 
