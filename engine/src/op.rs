@@ -86,7 +86,8 @@ pub enum Allocator<'a> {
         width: u64,
     },
     Managed {
-        attached_to_host: bool,
+        /// A `__managed__` variable, which the program cannot free.
+        variable: bool,
     },
     Pinned,
     Registered,

@@ -1,6 +1,7 @@
 //! Which copies of CUDA are watched, and what cannot be seen.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Mutex;
 
 use umtrace_intercept::{Layer, Sighting};
@@ -11,6 +12,9 @@ use crate::journal::schema_layer;
 use crate::lock;
 use crate::process::{Process, SESSION};
 use crate::switch::turn_off;
+
+/// These use the driver's private tables without being runtimes.
+const TOOLS: [&str; 3] = ["libnvidia-", "libcupti", "libnvperf"];
 
 struct Known {
     coverage: Coverage,
@@ -78,11 +82,15 @@ pub fn begin_journal(process: &Process, publish: impl FnOnce()) {
 
 /// The code at `caller` behaves as a runtime does. If none was found there, it is stripped.
 pub fn runtime_revealed(process: &Process, caller: usize) {
-    let Some(module) = process.stacks.module_of(caller) else { return };
+    let is_tool = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        TOOLS.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+    };
+    let Some(module) = process.stacks.module_of(caller).filter(|module| !is_tool(&module.path)) else { return };
     let mut libraries = lock(&LIBRARIES);
     if libraries.holding(caller).is_none() {
         let (layer, path) = (Layer::Runtime, module.path.to_string_lossy().into_owned());
-        let unseen = Some("its symbols are stripped, so only its driver calls are checked".into());
+        let unseen = Some("its symbols are stripped".into());
         let coverage = Coverage { layer: schema_layer(layer), path, is_static: true, hooked: 0, unseen };
         libraries.add(Known { coverage, layer, code: module.code, hidden: true, attribute_queries: 0 });
     }

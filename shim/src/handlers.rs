@@ -6,7 +6,8 @@
 use umtrace_decode::Phase;
 use umtrace_intercept::{Frame, Hook, Layer, busy, set_busy};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, Special};
+use crate::process::SESSION;
 use crate::switch::{contain, is_off};
 use crate::thread::{self, Thread};
 
@@ -63,6 +64,7 @@ fn half(work: impl FnOnce(&mut Thread)) {
 /// # Safety
 /// For these three: `frame` holds the arguments of a call to `hook`.
 pub unsafe extern "C-unwind" fn bookkeeping(hook: &'static Hook, frame: &Frame) -> u64 {
+    let _busy = Busy::unwatched();
     // SAFETY: the program's own arguments.
     let result = unsafe { hook.call(frame) };
     // SAFETY: the call has just returned.
@@ -97,9 +99,20 @@ fn unusual_getter(hook: &'static Hook, frame: &Frame, status: i32) {
     });
 }
 
+/// A driver call that the program had no hand in.
+#[inline(always)]
+fn is_cudas_own(hook: &Hook, frame: &Frame) -> bool {
+    let has_shut_down = || {
+        let _busy = Busy::unwatched();
+        SESSION.has_shut_down()
+    };
+    hook.library.code.contains(&frame.return_address())
+        || (Plan::of(hook).special == Some(Special::Teardown) && has_shut_down())
+}
+
 pub unsafe extern "C-unwind" fn recorded(hook: &'static Hook, frame: &Frame) -> u64 {
     let (state, is_driver) = (busy(), hook.function.layer == Layer::Driver);
-    if state == UNWATCHED || (is_driver && hook.library.code.contains(&frame.return_address())) {
+    if state == UNWATCHED || (is_driver && is_cudas_own(hook, frame)) {
         // SAFETY: the program's own arguments.
         return unsafe { hook.call(frame) };
     }

@@ -14,7 +14,7 @@ use umtrace_trace::settings::{Alarm, Settings};
 
 use crate::aside::say;
 use crate::lock;
-use crate::plan::GETTERS;
+use crate::plan::{GETTERS, public_name};
 
 /// A launch's record keeps this many of its pointers.
 const POINTERS_KEPT: usize = 16;
@@ -160,13 +160,13 @@ fn address(side: &Side) -> Option<u64> {
 fn memory_kind(allocator: Allocator) -> MemoryKind {
     match allocator {
         Allocator::Plain | Allocator::Pitched { .. } => MemoryKind::Device,
-        Allocator::Managed { .. } => MemoryKind::Managed,
+        Allocator::Managed { variable: false } => MemoryKind::Managed,
         Allocator::Pinned => MemoryKind::Pinned,
         Allocator::Registered => MemoryKind::Registered,
         Allocator::Pool { .. } => MemoryKind::Pool,
         Allocator::Mapped { .. } => MemoryKind::Mapped,
         Allocator::Imported => MemoryKind::Imported,
-        Allocator::Symbol { .. } => MemoryKind::Symbol,
+        Allocator::Symbol { .. } | Allocator::Managed { variable: true } => MemoryKind::Symbol,
     }
 }
 
@@ -187,7 +187,7 @@ fn describe(function: &Function) -> Api {
     });
     Api {
         index: function.index,
-        name: function.name.into(),
+        name: public_name(function).into(),
         layer: schema_layer(function.layer),
         params: params.collect(),
     }

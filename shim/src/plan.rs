@@ -58,6 +58,8 @@ pub enum Special {
     },
     /// Only a runtime, or a tool, asks for the driver's private tables.
     RevealsRuntime,
+    /// A runtime does this for itself at exit, after the driver has shut down.
+    Teardown,
 }
 
 /// One for each hook.
@@ -78,8 +80,13 @@ impl Plan {
     #[inline]
     pub fn api(&'static self, hook: &Hook) -> &'static Api {
         let runtime = (hook.function.layer == Layer::Runtime).then_some(hook.library.id);
-        self.api.get_or_init(|| Box::new(Api { name: hook.function.name, runtime }))
+        self.api.get_or_init(|| Box::new(Api { name: public_name(hook.function), runtime }))
     }
+}
+
+/// nvcc makes `__cudaLaunchKernel` of `<<<>>>`.
+pub fn public_name(function: &Function) -> &'static str {
+    function.name.trim_start_matches('_')
 }
 
 pub fn route(function: &'static Function) -> Option<Route> {
@@ -92,6 +99,7 @@ pub fn route(function: &'static Function) -> Option<Route> {
         "cudaGetLastError" => Some(Special::FetchesLastError { clears: true }),
         "cudaPeekAtLastError" => Some(Special::FetchesLastError { clears: false }),
         "cuGetExportTable" => Some(Special::RevealsRuntime),
+        "cuLibraryUnload" | "cuModuleUnload" | "cuDevicePrimaryCtxRelease" => Some(Special::Teardown),
         _ => None,
     };
     let plan = Box::leak(Box::new(Plan { counter, decoder, special, api: OnceBox::new() }));

@@ -84,9 +84,7 @@ impl Model {
             Op::DestroyContext { context } => self.destroy_context(call, context),
             Op::UnloadCode => {
                 for base in std::mem::take(&mut self.symbols) {
-                    if let Some(slot) =
-                        self.memory.find(base).filter(|&slot| matches!(self.memory[slot].kind, Kind::Symbol(_)))
-                    {
+                    if let Some(slot) = self.memory.find(base).filter(|&slot| self.memory[slot].is_variable) {
                         self.memory.remove(slot);
                     }
                 }
@@ -120,14 +118,15 @@ impl Model {
             }
             Allocator::Mapped { handle } => (Kind::Mapped, self.devices.home_of(handle)),
             Allocator::Imported => (Kind::Imported, call.device()),
-            Allocator::Symbol { name } => {
-                if self.memory.holding(base).is_some_and(|known| known.base == base && known.size == size) {
-                    return;
-                }
-                self.symbols.push(base);
-                (Kind::Symbol(name.into()), call.device())
-            }
+            Allocator::Symbol { name } => (Kind::Symbol(name.into()), call.device()),
         };
+        let is_variable = matches!(allocator, Allocator::Symbol { .. } | Allocator::Managed { variable: true });
+        if is_variable {
+            if self.memory.holding(base).is_some_and(|known| known.base == base && known.size == size) {
+                return;
+            }
+            self.symbols.push(base);
+        }
         self.allocations_made += 1;
         self.memory.insert(Allocation {
             id: self.allocations_made,
@@ -137,6 +136,7 @@ impl Model {
             context: call.context.map_or(0, |context| context.handle),
             device,
             granted: 0,
+            is_variable,
             origin: call.origin,
             on_default_device: call.on_default_device,
             usage: Usage::default(),
@@ -169,7 +169,7 @@ impl Model {
             let (base, end) = (freed.allocation.base, freed.allocation.end());
             if !succeeded {
                 self.memory.insert(freed.allocation.clone());
-            } else if !stays_dead(&freed.allocation.kind) {
+            } else if !stays_dead(&freed.allocation) {
                 self.memory.forget_freed(base, end);
             }
             next = end;
@@ -188,7 +188,7 @@ impl Model {
         let slots: Vec<_> =
             self.memory.from(0).filter(|(_, allocation)| allocation.dies_with(context)).map(|(slot, _)| slot).collect();
         for slot in slots {
-            if stays_dead(&self.memory[slot].kind) {
+            if stays_dead(&self.memory[slot]) {
                 self.free(call, slot, true);
             } else {
                 self.memory.remove(slot);
@@ -268,8 +268,8 @@ const CAPTURE_CONTEXT: u64 = u64::MAX;
 const PINNED_BLOCK_MASK: u64 = (2 << 20) - 1;
 
 /// Unregistered memory is still the program's, a graph's comes back at each replay, and a symbol's on reload.
-fn stays_dead(kind: &Kind) -> bool {
-    !matches!(kind, Kind::Registered | Kind::Graph | Kind::Symbol(_))
+fn stays_dead(allocation: &Allocation) -> bool {
+    !allocation.is_variable && !matches!(allocation.kind, Kind::Registered | Kind::Graph)
 }
 
 pub fn releases(releaser: Releaser, kind: &Kind) -> bool {

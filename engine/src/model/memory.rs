@@ -86,6 +86,8 @@ pub struct Allocation {
     pub device: Option<u32>,
     /// A bit for each device that `cuMemSetAccess` let in.
     pub granted: u64,
+    /// A `__device__`, `__constant__` or `__managed__` variable, which lives as long as its module.
+    pub is_variable: bool,
     pub origin: Origin,
     pub on_default_device: bool,
     pub usage: Usage,
@@ -308,6 +310,7 @@ mod tests {
             context: 1,
             device: None,
             granted: 0,
+            is_variable: false,
             origin: ORIGIN,
             on_default_device: false,
             usage,

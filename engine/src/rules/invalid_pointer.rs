@@ -2,7 +2,8 @@
 //!
 //! A refused copy, memset, prefetch or advice is an error. A kernel that gets pageable host memory
 //! on a device without `pageableMemoryAccess` is a warning, and an error once it faults; an unknown
-//! pointer, or one inside a struct, counts only after a fault. Pointer queries, null kernel
+//! pointer, one inside a struct, or one that a library without source passes counts only after a fault.
+//! Pointer queries, null kernel
 //! arguments and pointers one past the end are never flagged.
 //!
 //! ## Wrong
@@ -65,7 +66,8 @@ pub fn unknown(check: &mut Check, transfer: &Transfer, touch: &Touch) {
 /// A kernel argument that is in no known allocation.
 pub fn argument(check: &mut Check, kernel: &Kernel, pointer: &Pointer, device: Option<u32>) {
     let reads_pageable = check.model.devices.get(device).is_none_or(|facts| facts.pageable_access);
-    if reads_pageable && !check.faulted {
+    // cuBLAS passes the host address of its scalars beside their values.
+    if !check.faulted && (reads_pageable || check.in_library()) {
         return;
     }
     let (subject, address) = (|| pointer.describe(kernel), pointer.address);

@@ -43,7 +43,7 @@ impl Holding<'_> {
 
 /// Whether the program has to release it.
 pub fn is_owned(allocation: &Allocation) -> bool {
-    !matches!(allocation.kind, Kind::Symbol(_) | Kind::Graph)
+    !allocation.is_variable && allocation.kind != Kind::Graph
 }
 
 /// Largest first. `place` maps stacks that share a source line to one of them.

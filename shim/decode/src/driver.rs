@@ -148,6 +148,12 @@ impl Driver {
         Some(context)
     }
 
+    pub fn has_shut_down(&self) -> bool {
+        // SAFETY: the function writes one handle.
+        self.current_context
+            .is_some_and(|function| unsafe { function(&mut 0) } as i32 == umtrace_engine::status::UNLOADING)
+    }
+
     pub fn device_count(&self) -> Option<u32> {
         let mut count = 0;
         ask!(self.device_count, &mut count).map(|()| count)

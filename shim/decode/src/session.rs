@@ -54,6 +54,11 @@ impl Session {
         Some(Context { handle, device: self.device_of(handle, thread)? })
     }
 
+    /// True late in `exit`, when every driver call fails without doing anything.
+    pub fn has_shut_down(&self) -> bool {
+        self.driver().is_some_and(Driver::has_shut_down)
+    }
+
     /// `None` until the program has initialised the driver.
     pub fn device_count(&self) -> Option<u32> {
         self.driver()?.device_count()

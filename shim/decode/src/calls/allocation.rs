@@ -49,7 +49,7 @@ fn plain(call: &mut Call) -> Option<()> {
 }
 
 fn managed(call: &mut Call) -> Option<()> {
-    allocate(call, Allocator::Managed { attached_to_host: call.argument(2) as u32 == abi::ATTACH_HOST })
+    allocate(call, Allocator::Managed { variable: false })
 }
 
 fn from_current_pool(call: &mut Call) -> Option<()> {

@@ -27,7 +27,7 @@ fn variable(call: &mut Call, lookup: VariableLookup) -> Option<()> {
     let name = signature::display_name(&read_text(name)?);
     // A `__managed__` variable can be prefetched, and reached from every device.
     let allocator = match driver.pointer_attribute(abi::POINTER_IS_MANAGED, address) {
-        Some(1..) => Allocator::Managed { attached_to_host: false },
+        Some(1..) => Allocator::Managed { variable: true },
         _ => Allocator::Symbol { name: &name },
     };
     call.emit(Op::Allocate { address, bytes, allocator })
