@@ -89,7 +89,8 @@ fn every_rule_has_a_case_that_fires_and_one_that_stays_silent() {
 fn each_rules_cases_get_their_marks() {
     let mut score = Command::new(fixture("corpus/score"));
     score.arg(umtrace()).arg("--corpus").arg(fixture("cases")).arg("--simcc").arg(fixture("simcc-cached"));
-    succeed(score.args(["--build", "default", "--build", "optimised"]));
+    score.args(["--build", "default", "--build", "optimised"]);
+    succeed(score.args(rules().iter().map(|rule| format!("{rule}/"))));
 }
 
 #[test]
