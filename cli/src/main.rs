@@ -1,15 +1,20 @@
 //! The `umtrace` command.
 
+mod baseline;
+mod checkout;
 mod explain;
 mod failure;
 mod format;
+mod manual;
 mod options;
 mod output;
 mod report;
 mod run;
+mod sanitizer;
 mod shim;
 mod traces;
 
+use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
@@ -19,18 +24,25 @@ use failure::{Failure, OWN_FAILURE};
 use options::{Command, Options};
 
 fn main() -> ExitCode {
-    let status = match Options::try_parse() {
-        Ok(options) => execute(options.command).unwrap_or_else(|failure| {
-            output::complain(&failure.message);
-            failure.status
-        }),
+    let status = dispatch().unwrap_or_else(|failure| {
+        output::complain(&failure.message);
+        failure.status
+    });
+    status.into()
+}
+
+fn dispatch() -> Result<u8, Failure> {
+    if env::args_os().nth(1).is_some_and(|first| sanitizer::is_meant(&first)) {
+        return sanitizer::run(env::args_os());
+    }
+    match Options::try_parse() {
+        Ok(options) => execute(options.command),
         // clap's own status, 2, could be taken for the program's.
         Err(usage) => match usage.print() {
-            Ok(()) if !usage.use_stderr() => 0,
-            _ => OWN_FAILURE,
+            Ok(()) if !usage.use_stderr() => Ok(0),
+            _ => Ok(OWN_FAILURE),
         },
-    };
-    status.into()
+    }
 }
 
 fn execute(command: Command) -> Result<u8, Failure> {
@@ -38,6 +50,8 @@ fn execute(command: Command) -> Result<u8, Failure> {
         Command::Run(options) => return run::run(&options),
         Command::Report(options) => return report::report(&options),
         Command::Explain { rule } => rule.map_or_else(explain::list_rules, explain::page).into_bytes(),
+        Command::Man => manual::man_page()?,
+        Command::Completions { shell } => manual::completions(shell),
         Command::ShimPath => [shim::unpack()?.as_os_str().as_bytes(), b"\n"].concat(),
     };
     output::to_stdout(&text).map(|()| 0)

@@ -12,7 +12,7 @@ use crate::format::Format;
 
 /// Tells you which line of a CUDA program is wrong, and why. No rebuild needed.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = crate::manual::sanitizer_help())]
 pub struct Options {
     #[command(subcommand)]
     pub command: Command,
@@ -31,6 +31,10 @@ pub enum Command {
     },
     /// Print the path of the library for LD_PRELOAD
     ShimPath,
+    /// Print the man page
+    Man,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -69,6 +73,9 @@ pub struct RunOptions {
     /// File of levels and suppressions [default: umtrace.toml in this folder or above]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Fail only on findings that this older trace lacks (has no variable)
+    #[arg(long, value_name = "OLD_TRACE")]
+    pub baseline: Option<PathBuf>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
@@ -107,6 +114,9 @@ pub struct ReportOptions {
     /// Write to a file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Report and fail only on findings that this older trace lacks
+    #[arg(long, value_name = "OLD_TRACE")]
+    pub baseline: Option<PathBuf>,
     /// Exit status when the trace holds errors [default: 1]
     #[arg(long, value_name = "N")]
     pub error_exitcode: Option<u8>,

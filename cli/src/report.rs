@@ -5,6 +5,7 @@ use std::{env, fs, io};
 use umtrace_trace::report::Report;
 use umtrace_trace::settings::{Settings, variable, wants_colour};
 
+use crate::baseline::Baseline;
 use crate::failure::{Failure, findings_status};
 use crate::format::Style;
 use crate::options::ReportOptions;
@@ -17,6 +18,9 @@ pub fn report(options: &ReportOptions) -> Result<u8, Failure> {
     let mut report = Report::new();
     for path in traces::named_by(options.trace.as_deref())? {
         traces::read(&path, &mut report).map_err(|error| error.to_string())?;
+    }
+    if let Some(old) = &options.baseline {
+        Baseline::read(old)?.apply(&mut report);
     }
 
     let colour = options.output.is_none() && wants_colour(&io::stdout());

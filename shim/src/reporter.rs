@@ -80,6 +80,9 @@ impl Reporter {
             Settings::raise(Alarm::UnsavedError);
         }
         self.has_errors |= is_error;
+        if process.settings.quiet && known.saved {
+            return is_error;
+        }
         let key = (shown.rule, shown.kernel.clone(), line_of(&shown.location));
         match self.printed.get(&key) {
             Some(&earlier) if earlier >= weight => return is_error,

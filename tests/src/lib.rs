@@ -1,5 +1,8 @@
 //! The harness of the end-to-end tests: builds CUDA programs against the simulator and runs umtrace on them.
 
+pub mod steps;
+pub mod tools;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;

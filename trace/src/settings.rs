@@ -26,6 +26,8 @@ pub mod variable {
     pub const WARN: &str = "UMTRACE_WARN";
     pub const DENY: &str = "UMTRACE_DENY";
     pub const CONFIG: &str = "UMTRACE_CONFIG";
+    /// Set in place of compute-sanitizer only.
+    pub const QUIET: &str = "UMTRACE_QUIET";
     /// Set by `umtrace run` only.
     pub const RUN: &str = "UMTRACE_RUN";
     /// Set by `umtrace run` only.
@@ -47,6 +49,8 @@ pub struct Settings {
     pub halt_on_error: bool,
     pub break_on_error: bool,
     pub show_notes: bool,
+    /// The waiting `umtrace` prints the findings, so the process prints only those that it cannot save.
+    pub quiet: bool,
     pub policy: Policy,
 }
 
@@ -74,6 +78,7 @@ impl Settings {
             halt_on_error: variables.switch(variable::HALT_ON_ERROR)?,
             break_on_error: variables.switch(variable::BREAK_ON_ERROR)?,
             show_notes: variables.switch(variable::SHOW_NOTES)?,
+            quiet: variables.switch(variable::QUIET)?,
             policy: Policy::load(&levels, variables.path(variable::CONFIG).as_deref())?,
         })
     }

@@ -1,6 +1,8 @@
 //! The formats of `umtrace report`, one file each.
 
 mod json;
+mod junit;
+mod sarif;
 mod text;
 
 use clap::ValueEnum;
@@ -10,6 +12,8 @@ use umtrace_trace::report::Report;
 pub enum Format {
     Text,
     Json,
+    Sarif,
+    Junit,
 }
 
 /// What the user asked for. A format heeds what applies to it.
@@ -24,6 +28,8 @@ impl Format {
         match self {
             Self::Text => text::render(report, style),
             Self::Json => json::render(report),
+            Self::Sarif => sarif::render(report),
+            Self::Junit => junit::render(report, style),
         }
     }
 }

@@ -7,7 +7,7 @@ mod command;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use umtrace_trace::report::{Report, TextOptions};
 use umtrace_trace::schema::{Ending, Notice, NoticeKind};
 use umtrace_trace::settings::{Alarm, Settings, new_default_folder, unique_name, variable, wants_colour};
 
+use crate::baseline::Baseline;
 use crate::failure::{Failure, findings_status};
 use crate::options::RunOptions;
 use crate::{output, shim};
@@ -28,7 +29,51 @@ use collector::Collector;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn run(options: &RunOptions) -> Result<u8, Failure> {
-    let mut variables: HashMap<_, _> = options.variables().collect();
+    let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?;
+    let mut outcome =
+        execute(Job { command: &options.command, variables: options.variables().collect(), children: true })?;
+    if let Some(baseline) = baseline {
+        baseline.apply(&mut outcome.report);
+    }
+    print_closing(&outcome.report, &outcome.folder, outcome.shows_notes());
+    Ok(outcome.conclude(1))
+}
+
+pub struct Job<'a> {
+    pub command: &'a [OsString],
+    /// Override those of the environment.
+    pub variables: HashMap<&'static str, OsString>,
+    /// Whether the report covers the processes that the program starts.
+    pub children: bool,
+}
+
+pub struct Outcome {
+    pub report: Report,
+    pub status: ExitStatus,
+    folder: PathBuf,
+    settings: Settings,
+    unsaved_error: bool,
+}
+
+impl Outcome {
+    pub fn shows_notes(&self) -> bool {
+        self.settings.show_notes || !self.status.success()
+    }
+
+    /// Returns the exit status, or dies by the program's signal.
+    pub fn conclude(&self, default_error_exitcode: i32) -> u8 {
+        let summary = self.report.summary();
+        let error_exitcode = self.settings.error_exitcode.or(Some(default_error_exitcode));
+        match (self.status.signal(), self.status.code()) {
+            (Some(signal), _) => child::die_by(signal),
+            (_, Some(code @ 1..)) => code as u8,
+            _ => findings_status(summary.errors > 0 || self.unsaved_error, summary.complete, error_exitcode),
+        }
+    }
+}
+
+/// Runs the program to its end and reads its traces.
+pub fn execute(Job { command, mut variables, children }: Job) -> Result<Outcome, Failure> {
     let settings = Settings::from_variables(|name| variables.get(name).cloned().or_else(|| env::var_os(name)))?;
     let folder = settings.output.clone().unwrap_or_else(new_default_folder);
     check_writable(&folder)?;
@@ -45,23 +90,18 @@ pub fn run(options: &RunOptions) -> Result<u8, Failure> {
         (variable::ALARM_FILE, alarms.path().into()),
     ]);
     let build = if settings.break_on_error { command::under_gdb } else { command::direct };
-    let mut command = build(&options.command, &shim);
+    let mut command = build(command, &shim);
     command.envs(variables);
     let program = command.get_program().to_owned();
     let running = child::start(command).map_err(|error| Failure::cannot_start(&program, &error))?;
 
-    let mut collector = Collector::new(&folder, &run, running.pid);
+    // In the name of a trace, the process id comes just before the run.
+    let selector = if children { run } else { format!("{}-{run}", running.pid) };
+    let mut collector = Collector::new(&folder, &selector, running.pid);
     let status = wait(&running, &mut collector).map_err(|error| format!("cannot wait for the program: {error}"))?;
     let mut report = collector.finish(status.code().map(Ending::Exit).or(status.signal().map(Ending::Signal)));
     let unsaved_error = add_alarms(alarms, &mut report);
-    print_closing(&report, &folder, settings.show_notes || !status.success());
-
-    let summary = report.summary();
-    match (status.signal(), status.code()) {
-        (Some(signal), _) => child::die_by(signal),
-        (_, Some(code @ 1..)) => Ok(code as u8),
-        _ => Ok(findings_status(summary.errors > 0 || unsaved_error, summary.complete, settings.error_exitcode)),
-    }
+    Ok(Outcome { report, status, folder, settings, unsaved_error })
 }
 
 fn wait(running: &child::Running, collector: &mut Collector) -> io::Result<ExitStatus> {

@@ -35,6 +35,10 @@ impl Folded {
         self.findings.iter().map(|(_, finding)| finding)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.findings.iter_mut().map(|(_, finding)| finding)
+    }
+
     fn insert(&mut self, key: Key, finding: Finding) {
         match self.positions.entry(key.clone()) {
             Entry::Vacant(slot) => {

@@ -122,6 +122,11 @@ impl Report {
         findings
     }
 
+    /// Offers each visible finding to `is_hidden`, in the order they were added.
+    pub fn suppress(&mut self, mut is_hidden: impl FnMut(&Finding) -> bool) {
+        self.findings.iter_mut().for_each(|finding| finding.suppressed = finding.suppressed || is_hidden(finding));
+    }
+
     pub fn summary(&self) -> Summary {
         let visible = self.findings();
         let count = |severity| visible.iter().filter(|finding| finding.severity == severity).count() as u64;

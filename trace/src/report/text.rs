@@ -23,10 +23,13 @@ impl Report {
             .iter()
             .filter(|finding| show_notes || finding.severity != Severity::Note)
             .filter(|finding| !(options.skip_printed && finding.printed));
-        let mut text: String = in_full.map(|finding| render::finding(finding, options.colour)).collect();
+        in_full.map(|finding| render::finding(finding, options.colour)).chain([self.closing(show_notes)]).collect()
+    }
 
-        let summary = self.summary();
-        text += &format!("umtrace: {}\n", verdict(&summary, show_notes));
+    /// The summary alone.
+    pub fn closing(&self, show_notes: bool) -> String {
+        let (findings, summary) = (self.findings(), self.summary());
+        let mut text = format!("umtrace: {}\n", verdict(&summary, show_notes));
         let problems = findings.iter().filter(|finding| finding.severity != Severity::Note);
         for line in problems.map(|finding| one_line(finding)).chain(seen(&summary)).chain(unseen(&summary)) {
             text += &format!("  {}\n", escape(&line));
