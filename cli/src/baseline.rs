@@ -14,10 +14,10 @@ use crate::traces;
 pub struct Baseline(Report);
 
 impl Baseline {
-    pub fn read(trace: &Path) -> Result<Self, String> {
+    pub fn read(trace: &Path, opener: &traces::Opener) -> Result<Self, String> {
         let mut report = Report::new();
         for path in traces::named_by(Some(trace)).map_err(|error| format!("--baseline: {error}"))? {
-            traces::read(&path, &mut report).map_err(|error| format!("--baseline: {error}"))?;
+            opener.read(&path, &mut report).map_err(|error| format!("--baseline: {error}"))?;
         }
         Ok(Self(report))
     }

@@ -1,17 +1,22 @@
 //! The `umtrace` command.
 
 mod baseline;
+mod calls;
 mod checkout;
 mod explain;
 mod failure;
 mod format;
 mod manual;
+mod memory;
 mod options;
 mod output;
+mod progress;
 mod report;
+mod review;
 mod run;
 mod sanitizer;
 mod shim;
+mod table;
 mod traces;
 
 use std::env;
@@ -49,6 +54,8 @@ fn execute(command: Command) -> Result<u8, Failure> {
     let text = match command {
         Command::Run(options) => return run::run(&options),
         Command::Report(options) => return report::report(&options),
+        Command::Calls(options) => return calls::calls(&options),
+        Command::Memory(options) => return memory::memory(&options),
         Command::Explain { rule } => rule.map_or_else(explain::list_rules, explain::page).into_bytes(),
         Command::Man => manual::man_page()?,
         Command::Completions { shell } => manual::completions(shell),

@@ -8,7 +8,9 @@ use umtrace_engine::Rule;
 use umtrace_trace::policy::parse_rule;
 use umtrace_trace::settings::variable;
 
+use crate::calls::CallsOptions;
 use crate::format::Format;
+use crate::memory::MemoryOptions;
 
 /// Tells you which line of a CUDA program is wrong, and why. No rebuild needed.
 #[derive(Parser)]
@@ -22,8 +24,12 @@ pub struct Options {
 pub enum Command {
     /// Run a program and check its CUDA calls
     Run(RunOptions),
-    /// Print the findings of a trace
+    /// Tell how each process of a trace ended, and print its findings
     Report(ReportOptions),
+    /// List the calls of a trace
+    Calls(Box<CallsOptions>),
+    /// Show where the memory of a trace went
+    Memory(MemoryOptions),
     /// Describe a rule, or list them all
     Explain {
         #[arg(value_parser = parse_rule)]
@@ -109,6 +115,9 @@ impl RunOptions {
 pub struct ReportOptions {
     /// A trace folder or one file [default: the newest folder under umtrace-out/]
     pub trace: Option<PathBuf>,
+    /// Resolve stacks with the binaries and debug files under DIR, by build id
+    #[arg(long, value_name = "DIR")]
+    pub symbols: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
     /// Write to a file instead of standard output

@@ -15,12 +15,13 @@ pub fn report(options: &ReportOptions) -> Result<u8, Failure> {
     // The trace holds the outcome of the policy that it ran under, so the file in this folder plays no part.
     let no_config = |name: &str| (name == variable::CONFIG).then(|| "/dev/null".into());
     let settings = Settings::from_variables(|name| no_config(name).or_else(|| env::var_os(name)))?;
+    let opener = traces::Opener::new(&options.symbols, true)?;
     let mut report = Report::new();
     for path in traces::named_by(options.trace.as_deref())? {
-        traces::read(&path, &mut report).map_err(|error| error.to_string())?;
+        opener.read(&path, &mut report).map_err(|error| error.to_string())?;
     }
     if let Some(old) = &options.baseline {
-        Baseline::read(old)?.apply(&mut report);
+        Baseline::read(old, &opener)?.apply(&mut report);
     }
 
     let colour = options.output.is_none() && wants_colour(&io::stdout());

@@ -1,6 +1,7 @@
 //! Finds the files of a trace and opens them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -8,7 +9,9 @@ use umtrace_trace::report::Report;
 use umtrace_trace::schema::{Notice, NoticeKind};
 use umtrace_trace::settings::DEFAULT_ROOT;
 use umtrace_trace::spool::{SPOOL_EXTENSION, TRACE_EXTENSION};
-use umtrace_trace::{Conversion, Error, Frames, Problem, Reader};
+use umtrace_trace::{Conversion, Error, Frames, Problem, Reader, SymbolFiles};
+
+use crate::progress;
 
 /// The files that a TRACE argument stands for; at least one.
 pub fn named_by(trace: Option<&Path>) -> Result<Vec<PathBuf>, String> {
@@ -46,17 +49,56 @@ pub fn is_spool(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == SPOOL_EXTENSION)
 }
 
-/// Adds one process to `report`, first turning its spool into a trace where that is possible.
-pub fn read(path: &Path, report: &mut Report) -> Result<(), Error> {
-    // A spool that cannot be converted (a read-only folder, another converter) is read as it is.
-    let converted = is_spool(path).then(|| Conversion::open(path, Frames::Resolved).ok()??.finish(None).ok());
-    match Reader::open(converted.flatten().as_deref().unwrap_or(path)) {
-        Ok(mut reader) => report.read(&mut reader),
-        Err(error @ Error { problem: Problem::EmptySpool, .. }) => {
-            report.add_notice(&Notice { kind: NoticeKind::Other, message: error.to_string() });
-            Ok(())
+/// Opens the files of a trace in the way that the user asked for.
+#[derive(Default)]
+pub struct Opener {
+    symbols: SymbolFiles,
+    progress: bool,
+}
+
+impl Opener {
+    pub fn new(symbol_folders: &[PathBuf], progress: bool) -> Result<Self, String> {
+        let mut symbols = SymbolFiles::default();
+        for folder in symbol_folders {
+            symbols.add_folder(folder).map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
         }
-        Err(error) => Err(error),
+        if symbols.is_empty() && !symbol_folders.is_empty() {
+            return Err("--symbols: found no binary or debug file with a build id".into());
+        }
+        Ok(Self { symbols, progress })
+    }
+
+    /// First turns a spool into a trace, where that is possible.
+    pub fn open(&self, path: &Path) -> Result<Reader, Error> {
+        let convert = || {
+            let _spinner = self.progress.then(|| progress::converting(path));
+            Conversion::open(path, Frames::Resolved).ok()??.finish(None).ok()
+        };
+        let converted = is_spool(path).then(convert).flatten();
+        let path = converted.as_deref().unwrap_or(path);
+        let mut reader = match File::open(path) {
+            // It cannot be converted (a read-only folder, another converter), so it is read as it is.
+            _ if is_spool(path) => Reader::open_spool(path, Frames::Resolved)?,
+            Ok(file) if self.progress => Reader::new(path, progress::reading(path).wrap_read(file))?,
+            Ok(file) => Reader::new(path, file)?,
+            Err(error) => return Err(Error { path: path.to_owned(), problem: error.into() }),
+        };
+        if !self.symbols.is_empty() {
+            reader.resolve_with(self.symbols.clone());
+        }
+        Ok(reader)
+    }
+
+    /// Adds one process to `report`.
+    pub fn read(&self, path: &Path, report: &mut Report) -> Result<(), Error> {
+        match self.open(path) {
+            Ok(mut reader) => report.read(&mut reader),
+            Err(error @ Error { problem: Problem::EmptySpool, .. }) => {
+                report.add_notice(&Notice { kind: NoticeKind::Other, message: error.to_string() });
+                Ok(())
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 

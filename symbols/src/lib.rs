@@ -4,6 +4,7 @@
 
 mod call_sites;
 mod elf;
+mod folder;
 mod locate;
 mod module;
 mod names;
@@ -14,6 +15,8 @@ mod tail_calls;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+pub use crate::folder::SymbolFiles;
+pub use crate::locate::users_frame;
 use crate::module::Module;
 pub use crate::names::demangle;
 
@@ -52,11 +55,17 @@ pub struct Located {
 #[derive(Default)]
 pub struct Symbolizer {
     modules: HashMap<ModuleRef, Module>,
+    files: SymbolFiles,
 }
 
 impl Symbolizer {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Prefers `files` to a module's own path.
+    pub fn with_files(files: SymbolFiles) -> Self {
+        Self { files, ..Self::default() }
     }
 
     /// The frames at `offset`, innermost inlined one first. There is always one, though it may be blank.
@@ -82,6 +91,9 @@ impl Symbolizer {
     }
 
     fn open(&mut self, module: &ModuleRef) -> &Module {
-        self.modules.entry(module.clone()).or_insert_with(|| Module::open(module))
+        self.modules.entry(module.clone()).or_insert_with(|| {
+            let path = self.files.find(&module.build_id).unwrap_or(&module.path).clone();
+            Module::open(&ModuleRef { path, ..module.clone() })
+        })
     }
 }

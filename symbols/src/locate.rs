@@ -1,5 +1,7 @@
 //! Picks the user's own line out of a stack.
 
+use std::path::Path;
+
 use crate::module::Module;
 use crate::names::identifier;
 use crate::ownership::{is_cuda_wrapper, is_system_module, is_toolchain_file, kernel_of_stub};
@@ -41,7 +43,7 @@ fn user_frames<'a>(
     api: &'a str,
     is_wanted: fn(&Module) -> bool,
 ) -> impl Iterator<Item = Located> + 'a {
-    let mut launched_kernel: Option<String> = None;
+    let mut is_users = user_filter(api);
     (0..stack.len())
         .filter(move |&index| !is_system_module(&stack[index].0.path) && is_wanted(modules[index]))
         .flat_map(move |index| {
@@ -51,13 +53,26 @@ fn user_frames<'a>(
             let frames = modules[index].frames(offset);
             frames.into_iter().map(move |frame| Located { frame, index, offset, callers: Vec::new() })
         })
-        .filter(move |Located { frame, .. }| {
-            let function = frame.function.as_deref().unwrap_or_default();
-            // The stub's caller is a host function named like the kernel, at the `__global__` line.
-            let kernel = std::mem::replace(&mut launched_kernel, kernel_of_stub(function));
-            let is_launch_code = launched_kernel.is_some() || kernel.as_deref() == Some(identifier(function));
-            !is_launch_code && !frame.file.as_deref().map_or_else(|| is_cuda_wrapper(function, api), is_toolchain_file)
-        })
+        .filter(move |place| is_users(&place.frame))
+}
+
+/// As `locate`, among frames that were resolved earlier, each with its module: the index of the one to show.
+pub fn users_frame(frames: &[(&Path, Frame)], api: &str) -> usize {
+    let mut is_users = user_filter(api);
+    let own = frames.iter().enumerate().filter(|(_, (module, frame))| !is_system_module(module) && is_users(frame));
+    own.min_by_key(|(_, (_, frame))| !has_line(frame)).map_or(0, |(index, _)| index)
+}
+
+/// Takes the frames of one stack in turn, innermost first.
+fn user_filter(api: &str) -> impl FnMut(&Frame) -> bool {
+    let mut launched_kernel: Option<String> = None;
+    move |frame| {
+        let function = frame.function.as_deref().unwrap_or_default();
+        // The stub's caller is a host function named like the kernel, at the `__global__` line.
+        let kernel = std::mem::replace(&mut launched_kernel, kernel_of_stub(function));
+        let is_launch_code = launched_kernel.is_some() || kernel.as_deref() == Some(identifier(function));
+        !is_launch_code && !frame.file.as_deref().map_or_else(|| is_cuda_wrapper(function, api), is_toolchain_file)
+    }
 }
 
 /// The tail calls between frame `index` and what it called, outermost first.

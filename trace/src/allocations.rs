@@ -25,6 +25,8 @@ pub struct Allocation {
     pub stack: u32,
     /// A free that began before this time was of the address's previous owner.
     owned_from: u64,
+    /// The `seq` of the call that freed it.
+    freed_by: Option<u64>,
 }
 
 impl Allocation {
@@ -114,8 +116,8 @@ pub struct Allocations {
     /// Both by address. Within each, none overlap.
     live: BTreeMap<u64, Allocation>,
     freed: BTreeMap<u64, Allocation>,
-    /// Addresses and numbers, oldest first.
-    freed_order: VecDeque<(u64, u64)>,
+    /// Oldest first, with those whose addresses have been used again.
+    freed_order: VecDeque<Allocation>,
     usage: BTreeMap<(Option<u32>, MemoryKind), Usage>,
 }
 
@@ -147,6 +149,18 @@ impl Allocations {
         within(&self.live, false).or_else(|| within(&self.freed, true))
     }
 
+    /// As `find`, from the standpoint of the call `seq`, which has been applied. What it frees is not yet freed.
+    #[inline]
+    pub fn find_at(&self, address: u64, seq: u64) -> Option<Pointer> {
+        let mut allocation = self.find(address)?.allocation;
+        if allocation.call > seq {
+            let held_it = |block: &&Allocation| block.call <= seq && (block.address..block.end()).contains(&address);
+            allocation = *self.freed_order.iter().rfind(held_it)?;
+        }
+        let freed = allocation.freed_by.is_some_and(|call| call < seq);
+        Some(Pointer { allocation, offset: address - allocation.address, freed })
+    }
+
     /// In order of address.
     pub fn live(&self) -> impl Iterator<Item = &Allocation> {
         self.live.values()
@@ -165,7 +179,8 @@ impl Allocations {
         }
         self.made += 1;
         let (number, device, stack) = (self.made, call.device, call.stack);
-        let mut new = Allocation { number, address, bytes, kind, device, call: call.seq, stack, owned_from: 0 };
+        let mut new =
+            Allocation { number, address, bytes, kind, device, call: call.seq, stack, owned_from: 0, freed_by: None };
         // Calls are in the order they began, so another thread's free of this address may be yet to come.
         while let Some(old) = overlapping(&self.live, address, new.end()) {
             self.remove(old.address, call, on_change);
@@ -188,7 +203,8 @@ impl Allocations {
     }
 
     fn remove(&mut self, address: u64, call: &CallLine, on_change: &mut dyn FnMut(Change, &Allocation)) {
-        let Some(block) = self.live.remove(&address) else { return };
+        let Some(mut block) = self.live.remove(&address) else { return };
+        block.freed_by = Some(call.seq);
         self.usage.entry((block.owner(), block.kind)).or_default().record(Change::Freed, block.bytes, call);
         on_change(Change::Freed, &block);
 
@@ -196,9 +212,9 @@ impl Allocations {
             self.freed.remove(&older);
         }
         self.freed.insert(address, block);
-        self.freed_order.push_back((address, block.number));
+        self.freed_order.push_back(block);
         if self.freed_order.len() > FREED_KEPT
-            && let Some((address, number)) = self.freed_order.pop_front()
+            && let Some(Allocation { address, number, .. }) = self.freed_order.pop_front()
             && self.freed.get(&address).is_some_and(|oldest| oldest.number == number)
         {
             self.freed.remove(&address);

@@ -95,6 +95,14 @@ impl<'a> CallLine<'a> {
         self.transfer.iter().chain(&self.more_transfers)
     }
 
+    /// Every address and handle that the call was given or gave back. Some may come twice.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        let arguments = self.args.iter().chain(self.out.iter()).filter_map(|(_, value)| value.address());
+        let sides = self.transfers().flat_map(|transfer| [transfer.target, transfer.source]);
+        let effects = sides.chain([self.freed, self.allocated.map(|block| block.address)]).flatten();
+        arguments.chain(effects.map(|address| address.0)).chain(self.launch.iter().flat_map(LaunchLine::pointers))
+    }
+
     /// What the call allocated, or asked to copy, set, prefetch or advise.
     pub fn bytes(&self) -> u64 {
         let allocated = self.allocated.filter(|block| block.kind != MemoryKind::Symbol);
@@ -120,6 +128,10 @@ impl<'a> Fields<'a> {
     }
 
     pub fn get(self, name: &str) -> Option<Json<'a>> {
+        // Most calls have no outputs.
+        if self.0 == "{}" {
+            return None;
+        }
         self.iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 }

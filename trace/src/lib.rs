@@ -3,8 +3,11 @@
 
 pub mod allocations;
 mod call_line;
+mod call_text;
+mod catalog;
 mod conversion;
 mod error;
+mod late_symbols;
 pub mod policy;
 mod reader;
 pub mod render;
@@ -16,7 +19,10 @@ pub mod settings;
 pub mod spool;
 
 pub use call_line::{CallLine, Fields, Json, LaunchLine};
+pub use call_text::CallText;
+pub use catalog::Catalog;
 pub use conversion::{Conversion, Frames};
 pub use error::{Error, Problem};
 pub use reader::{MAX_LINE_BYTES, Reader, Skimmed};
 pub use resolver::Resolver;
+pub use umtrace_symbols::SymbolFiles;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
+use crate::late_symbols::LateSymbols;
 use crate::schema::{FORMAT_VERSION, Header, Record};
 use crate::spool::{Decoder, SPOOL_EXTENSION, SpoolFile, trace_path};
-use crate::{CallLine, Error, Frames, Problem};
+use crate::{CallLine, Error, Frames, Problem, SymbolFiles};
 
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
@@ -35,7 +36,7 @@ pub struct Reader {
     /// The last call that was not in umtrace's own spelling, in that spelling.
     respelled: String,
     line_number: u64,
-    saw_end: bool,
+    parser: Parser,
     failed: bool,
 }
 
@@ -68,10 +69,15 @@ impl Reader {
         } else {
             Box::new(input)
         };
-        let (header, line, respelled, line_number, saw_end, failed) = Default::default();
-        let mut reader = Self { path: path.to_owned(), input, header, line, respelled, line_number, saw_end, failed };
+        let (header, line, respelled, line_number, parser, failed) = Default::default();
+        let mut reader = Self { path: path.to_owned(), input, header, line, respelled, line_number, parser, failed };
         reader.header = reader.read_header().map_err(|problem| problem.at(path))?;
         Ok(reader)
+    }
+
+    /// From here on, frames and findings that lack a line get one from `files`, by build id.
+    pub fn resolve_with(&mut self, files: SymbolFiles) {
+        self.parser.symbols = Some(LateSymbols::new(files));
     }
 
     pub fn header(&self) -> &Header {
@@ -80,7 +86,7 @@ impl Reader {
 
     /// Once the records have run out: whether they did so before the `end` record.
     pub fn is_cut_short(&self) -> bool {
-        !self.saw_end
+        !self.parser.saw_end
     }
 
     /// As `next`, several times faster on calls.
@@ -92,7 +98,7 @@ impl Reader {
         if let Some(call) = str::from_utf8(self.line.trim_ascii_end()).ok().and_then(CallLine::scan) {
             return Some(Ok(Skimmed::Call(call)));
         }
-        let parsed = parse(&self.line, self.line_number, &mut self.saw_end)?.and_then(|record| match record {
+        let parsed = self.parser.parse(&self.line, self.line_number)?.and_then(|record| match record {
             Record::Call(_) => {
                 self.respelled = serde_json::to_string(&record).unwrap_or_default();
                 let unreadable = || Problem::BadLine { line: self.line_number, reason: "unreadable call".into() };
@@ -167,17 +173,30 @@ impl Iterator for Reader {
         if let Err(error) = self.advance()? {
             return Some(Err(error));
         }
-        let parsed = parse(&self.line, self.line_number, &mut self.saw_end)?;
+        let parsed = self.parser.parse(&self.line, self.line_number)?;
         self.failed = parsed.is_err();
         Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
 }
 
-/// `None` if the trace was cut inside this line.
-fn parse(line: &[u8], number: u64, saw_end: &mut bool) -> Option<Result<Record, Problem>> {
-    let record = serde_json::from_slice(line);
-    *saw_end |= matches!(record, Ok(Record::End(_)));
-    (record.is_ok() || line.ends_with(b"\n")).then(|| record.map_err(|error| bad_line(number, &error)))
+#[derive(Default)]
+struct Parser {
+    saw_end: bool,
+    symbols: Option<LateSymbols>,
+}
+
+impl Parser {
+    /// `None` if the trace was cut inside this line.
+    fn parse(&mut self, line: &[u8], number: u64) -> Option<Result<Record, Problem>> {
+        match serde_json::from_slice(line) {
+            Ok(mut record) => {
+                self.saw_end |= matches!(record, Record::End(_));
+                self.symbols.iter_mut().for_each(|symbols| symbols.improve(&mut record));
+                Some(Ok(record))
+            }
+            Err(error) => line.ends_with(b"\n").then(|| Err(bad_line(number, &error))),
+        }
+    }
 }
 
 fn bad_line(line: u64, error: &serde_json::Error) -> Problem {

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use umtrace_engine::Place;
-use umtrace_symbols::{self as symbols, ModuleRef, Symbolizer};
+use umtrace_symbols::{self as symbols, ModuleRef, SymbolFiles, Symbolizer};
 
 use crate::schema::{Finding, Hex, Location, Related, Source};
 
@@ -26,6 +26,10 @@ pub struct Resolver {
 impl Resolver {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub fn with_files(files: SymbolFiles) -> Self {
+        Self { symbolizer: Symbolizer::with_files(files), ..Self::default() }
     }
 
     /// Opens nothing yet.

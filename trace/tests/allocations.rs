@@ -30,6 +30,8 @@ fn an_address_is_named_after_its_latest_owner() {
     assert_eq!(name(&allocations, 0x104).unwrap(), "alloc#1+4 (freed)");
     allocate(&mut allocations, 20, 0x100, "device");
     assert_eq!(name(&allocations, 0x100).unwrap(), "alloc#2");
+    let seen_by = |seq| allocations.find_at(0x100, seq).unwrap().to_string();
+    assert_eq!([0, 10, 15, 20].map(seen_by), ["alloc#1", "alloc#1", "alloc#1 (freed)", "alloc#2"]);
     let usage = allocations.usage()[&(Some(0), MemoryKind::Device)];
     assert_eq!((usage.live_bytes, usage.peak_bytes, usage.peak_call, usage.count), (256, 256, 0, 2));
 }

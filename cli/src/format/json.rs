@@ -1,16 +1,17 @@
 //! One JSON object for scripts. Fields may be added; none is removed or renamed.
 
 use serde_json::{Value, json};
-use umtrace_trace::report::Report;
+use umtrace_trace::report::{Identity, Report};
 use umtrace_trace::schema::Finding;
 
 pub fn render(report: &Report) -> String {
-    let findings: Vec<_> = report.findings().into_iter().map(finding).collect();
-    format!("{:#}\n", json!({"summary": report.summary(), "findings": findings}))
+    let findings: Vec<_> = report.findings_with_processes().into_iter().map(finding).collect();
+    format!("{:#}\n", json!({"summary": report.summary(), "findings": findings, "processes": report.stories()}))
 }
 
 /// Leaves out the ids of calls and stacks, which mean something only inside one process.
-fn finding(finding: &Finding) -> Value {
+fn finding((finding, processes): (&Finding, &[Identity])) -> Value {
+    let processes = processes.iter().map(|(pid, rank)| json!({"pid": pid, "rank": rank}));
     let related = finding.related.iter();
     let related = related.map(|place| json!({"label": place.label, "api": place.api, "location": place.location}));
     json!({
@@ -25,5 +26,6 @@ fn finding(finding: &Finding) -> Value {
         "label": finding.label,
         "location": finding.location,
         "related": related.collect::<Vec<_>>(),
+        "processes": processes.collect::<Vec<_>>(),
     })
 }

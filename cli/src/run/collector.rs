@@ -60,7 +60,7 @@ impl<'a> Collector<'a> {
             Vec::new()
         });
         for path in remaining {
-            if let Err(error) = traces::read(&path, &mut self.report) {
+            if let Err(error) = traces::Opener::default().read(&path, &mut self.report) {
                 self.note(NoticeKind::CheckingOff, error.to_string());
             } else if self.deferred.contains(&path) && path.exists() {
                 let message = format!("{} could not be turned into a trace; `umtrace report` reads it", path.display());

@@ -29,7 +29,7 @@ use collector::Collector;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn run(options: &RunOptions) -> Result<u8, Failure> {
-    let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?;
+    let baseline = options.baseline.as_deref().map(|old| Baseline::read(old, &Default::default())).transpose()?;
     let mut outcome =
         execute(Job { command: &options.command, variables: options.variables().collect(), children: true })?;
     if let Some(baseline) = baseline {

@@ -5,48 +5,57 @@ use std::collections::hash_map::Entry;
 
 use umtrace_engine::Rule;
 
-use crate::schema::{Finding, Hex, Record};
+use super::Identity;
+use super::story::Process;
+use crate::catalog::ReturnAddress;
+use crate::schema::Finding;
 
 #[derive(Debug, Default)]
 pub struct Folded {
     /// In order of first appearance.
-    findings: Vec<(Key, Finding)>,
+    findings: Vec<(Key, Finding, Vec<Identity>)>,
     positions: HashMap<Key, usize>,
 }
 
 impl Folded {
-    pub fn add(&mut self, finding: &Finding, stacks: &Stacks) {
+    pub fn add(&mut self, finding: &Finding, process: &Process) {
         let location = &finding.location;
         let place = match (&location.file, location.line) {
             (Some(file), Some(line)) => Place::Line(file.clone(), line),
-            _ => {
-                Place::Frames(stacks.frames(finding.stack).unwrap_or(vec![(location.module.clone(), location.offset)]))
-            }
+            _ => Place::Frames(
+                process
+                    .catalog
+                    .return_addresses(finding.stack)
+                    .unwrap_or(vec![(location.module.clone(), location.offset)]),
+            ),
         };
         let key = Key { rule: finding.rule, kernel: finding.kernel.clone(), place, suppressed: finding.suppressed };
-        self.insert(key, finding.clone());
+        self.insert(key, finding.clone(), vec![(process.header.pid, process.header.rank)]);
     }
 
     pub fn merge(&mut self, other: Self) {
-        other.findings.into_iter().for_each(|(key, finding)| self.insert(key, finding));
+        other.findings.into_iter().for_each(|(key, finding, processes)| self.insert(key, finding, processes));
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().map(|(_, finding)| finding)
+    /// Each with the processes that had it.
+    pub fn iter(&self) -> impl Iterator<Item = (&Finding, &[Identity])> {
+        self.findings.iter().map(|(_, finding, processes)| (finding, &processes[..]))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
-        self.findings.iter_mut().map(|(_, finding)| finding)
+        self.findings.iter_mut().map(|(_, finding, _)| finding)
     }
 
-    fn insert(&mut self, key: Key, finding: Finding) {
+    fn insert(&mut self, key: Key, finding: Finding, processes: Vec<Identity>) {
         match self.positions.entry(key.clone()) {
             Entry::Vacant(slot) => {
                 slot.insert(self.findings.len());
-                self.findings.push((key, finding));
+                self.findings.push((key, finding, processes));
             }
             Entry::Occupied(slot) => {
-                let kept = &mut self.findings[*slot.get()].1;
+                let (_, kept, known) = &mut self.findings[*slot.get()];
+                known.extend(processes);
+                known.dedup();
                 let count = kept.count.saturating_add(finding.count);
                 if (finding.severity, finding.printed) > (kept.severity, kept.printed) {
                     *kept = finding;
@@ -71,33 +80,4 @@ enum Place {
     Line(String, u32),
     /// Without a line, the innermost frame may be a wrapper that every call goes through.
     Frames(Vec<ReturnAddress>),
-}
-
-/// A module's path and an offset, which are the same in every process.
-type ReturnAddress = (Option<String>, Option<Hex>);
-
-/// What the ids of one process stand for.
-#[derive(Debug, Default)]
-pub struct Stacks {
-    modules: HashMap<u32, String>,
-    frames: HashMap<u32, (Option<u32>, Hex)>,
-    stacks: HashMap<u32, Vec<u32>>,
-}
-
-impl Stacks {
-    pub fn add(&mut self, record: &Record) {
-        match record {
-            Record::Module(module) => _ = self.modules.insert(module.id, module.path.clone()),
-            Record::Frame(frame) => _ = self.frames.insert(frame.id, (frame.module, frame.offset)),
-            Record::Stack(stack) => _ = self.stacks.insert(stack.id, stack.frames.clone()),
-            _ => {}
-        }
-    }
-
-    fn frames(&self, stack: u32) -> Option<Vec<ReturnAddress>> {
-        let frames = self.stacks.get(&stack)?.iter().filter_map(|id| self.frames.get(id));
-        // Generated code lies at another address in each process.
-        let in_modules = frames.filter_map(|&(module, offset)| Some((self.modules.get(&module?)?, offset)));
-        Some(in_modules.map(|(path, offset)| (Some(path.clone()), Some(offset))).collect())
-    }
 }

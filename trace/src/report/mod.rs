@@ -3,6 +3,8 @@
 mod folding;
 #[cfg(test)]
 pub(crate) mod samples;
+mod story;
+mod story_text;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -14,7 +16,10 @@ use umtrace_engine::Severity;
 
 use crate::schema::{Coverage, End, Ending, Finding, MemoryKind, Notice, NoticeKind, Record};
 use crate::{CallLine, Error, Reader, Skimmed};
-use folding::{Folded, Stacks};
+use folding::Folded;
+use story::Process;
+pub use story::{Fate, LastCall, Story, Thread};
+pub use story_text::{Identity, process_list, process_name};
 pub use text::TextOptions;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -49,8 +54,9 @@ pub struct Report {
     running_processes: u64,
     program_failed: bool,
     findings: Folded,
-    /// Of the process whose records are being added.
-    stacks: Stacks,
+    /// Of the processes before `current`.
+    stories: Vec<Story>,
+    current: Option<Process>,
 }
 
 impl Report {
@@ -77,19 +83,19 @@ impl Report {
     /// Takes one process after another, each starting with its header.
     pub fn add(&mut self, record: &Record) {
         match record {
-            Record::Header(_) => {
+            Record::Header(header) => {
                 self.totals.processes += 1;
-                self.stacks = Stacks::default();
+                self.stories.extend(self.current.replace(Process::new(header.clone())).map(|done| done.story()));
             }
             Record::Call(_) => {
                 let text = serde_json::to_string(record).unwrap_or_default();
                 CallLine::scan(&text).iter().for_each(|call| self.add_call(call));
             }
-            Record::Finding(finding) => self.findings.add(finding, &self.stacks),
+            Record::Finding(finding) => self.current.iter().for_each(|process| self.findings.add(finding, process)),
             Record::Coverage(coverage) => push_new(&mut self.totals.coverage, coverage),
             Record::Notice(notice) => self.add_notice(notice),
             Record::End(end) => self.add_end(end),
-            _ => self.stacks.add(record),
+            _ => self.current.iter_mut().for_each(|process| process.catalog.add(record)),
         }
     }
 
@@ -108,6 +114,7 @@ impl Report {
         self.ended_processes += other.ended_processes;
         self.running_processes += other.running_processes;
         self.program_failed |= other.program_failed;
+        self.stories.extend(other.stories());
         self.findings.merge(other.findings);
     }
 
@@ -117,14 +124,24 @@ impl Report {
 
     /// The findings that are not suppressed: the most severe first, then in the order they were added.
     pub fn findings(&self) -> Vec<&Finding> {
-        let mut findings: Vec<_> = self.findings.iter().filter(|finding| !finding.suppressed).collect();
-        findings.sort_by_key(|finding| Reverse(finding.severity));
+        self.findings_with_processes().into_iter().map(|(finding, _)| finding).collect()
+    }
+
+    /// As `findings`, each with the processes that had it.
+    pub fn findings_with_processes(&self) -> Vec<(&Finding, &[Identity])> {
+        let mut findings: Vec<_> = self.findings.iter().filter(|(finding, _)| !finding.suppressed).collect();
+        findings.sort_by_key(|(finding, _)| Reverse(finding.severity));
         findings
     }
 
     /// Offers each visible finding to `is_hidden`, in the order they were added.
     pub fn suppress(&mut self, mut is_hidden: impl FnMut(&Finding) -> bool) {
         self.findings.iter_mut().for_each(|finding| finding.suppressed = finding.suppressed || is_hidden(finding));
+    }
+
+    /// One for each process.
+    pub fn stories(&self) -> Vec<Story> {
+        self.stories.iter().cloned().chain(self.current.as_ref().map(Process::story)).collect()
     }
 
     pub fn summary(&self) -> Summary {
@@ -149,6 +166,7 @@ impl Report {
     }
 
     pub fn add_call(&mut self, call: &CallLine) {
+        self.current.iter_mut().for_each(|process| process.add_call(call));
         let totals = &mut self.totals;
         totals.calls = totals.calls.saturating_add(1);
         if call.failed() {
@@ -163,6 +181,7 @@ impl Report {
     }
 
     fn add_end(&mut self, end: &End) {
+        self.current.iter_mut().for_each(|process| process.end(end));
         self.ended_processes += 1;
         self.running_processes += u64::from(end.running);
         self.program_failed |= end.ending.is_some_and(|ending| ending != Ending::Exit(0));

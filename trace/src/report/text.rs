@@ -2,7 +2,7 @@
 
 use umtrace_engine::Severity;
 
-use super::{Report, Summary};
+use super::{Identity, Report, Summary, process_list, story_text};
 use crate::render::{self, counted, describe, escape, file_name};
 use crate::schema::{Coverage, Finding, Layer};
 
@@ -16,6 +16,11 @@ pub struct TextOptions {
 }
 
 impl Report {
+    /// How each process ended, and unless it succeeded, the last calls of its threads.
+    pub fn endings(&self) -> String {
+        story_text::in_full(&self.stories())
+    }
+
     pub fn text(&self, options: TextOptions) -> String {
         let show_notes = options.show_notes || self.program_failed();
         let findings = self.findings();
@@ -28,10 +33,13 @@ impl Report {
 
     /// The summary alone.
     pub fn closing(&self, show_notes: bool) -> String {
-        let (findings, summary) = (self.findings(), self.summary());
+        let summary = self.summary();
         let mut text = format!("umtrace: {}\n", verdict(&summary, show_notes));
-        let problems = findings.iter().filter(|finding| finding.severity != Severity::Note);
-        for line in problems.map(|finding| one_line(finding)).chain(seen(&summary)).chain(unseen(&summary)) {
+        let problems =
+            self.findings_with_processes().into_iter().filter(|(finding, _)| finding.severity != Severity::Note);
+        let problems = problems.map(|(finding, processes)| one_line(finding) + &whose(processes, &summary));
+        let deaths = story_text::in_brief(&self.stories());
+        for line in problems.chain(deaths).chain(seen(&summary)).chain(unseen(&summary)) {
             text += &format!("  {}\n", escape(&line));
         }
         text
@@ -63,6 +71,10 @@ fn one_line(finding: &Finding) -> String {
     let kernel = finding.kernel.as_ref().map(|name| format!(", kernel {name}")).unwrap_or_default();
     let repeats = (finding.count > 1).then(|| format!(", {}", counted(finding.count, "time", "times")));
     format!("{severity}[{}] at {}{kernel}{}", finding.rule, describe(&finding.location), repeats.unwrap_or_default())
+}
+
+fn whose(processes: &[Identity], summary: &Summary) -> String {
+    if summary.processes > 1 { format!(", in {}", process_list(processes)) } else { String::new() }
 }
 
 fn seen(summary: &Summary) -> Vec<String> {

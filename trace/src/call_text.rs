@@ -1,0 +1,147 @@
+//! A call as one line of text, in the manner of strace. It runs for every call, so it avoids formatters.
+
+use std::fmt::Write;
+
+use crate::allocations::Allocations;
+use crate::render::escape;
+use crate::schema::{Hex, Transfer};
+use crate::{CallLine, Catalog, Json, LaunchLine};
+
+/// Appends to `text`, which it keeps free of control characters.
+pub struct CallText<'a> {
+    pub text: &'a mut String,
+    pub call: &'a CallLine<'a>,
+    pub catalog: &'a Catalog,
+    /// They have seen `call`, and perhaps later ones.
+    pub allocations: &'a Allocations,
+}
+
+impl CallText<'_> {
+    /// `seq`, seconds since the start and thread, in columns.
+    pub fn columns(&mut self) -> &mut Self {
+        let call = self.call;
+        self.padded(call.seq, 7, ' ').push(" ").seconds(call.time, 4).push(" ");
+        self.padded(call.thread.into(), 7, ' ').push("  ")
+    }
+
+    /// `cudaMemset(devPtr=alloc#7+4096, value=0, count=64)`.
+    pub fn request(&mut self) -> &mut Self {
+        let call = self.call;
+        self.push(&escape(&call.api));
+        if let Some(launch) = &call.launch {
+            return self.launch(launch);
+        }
+        let (mut names_target, target) = (false, call.transfer.and_then(|transfer| transfer.target));
+        self.push("(");
+        for (index, (name, value)) in call.args.iter().enumerate() {
+            self.push(if index > 0 { ", " } else { "" }).push(&escape(&name)).push("=");
+            match call.out.get(&name) {
+                Some(written) => _ = self.push("[").value(written).push("]"),
+                None => names_target |= self.value_with_address(value).map(Hex) == target,
+            }
+        }
+        self.push(")");
+        // The arguments of a symbol, 3D or batched copy do not show what it touches.
+        if call.transfer.is_some() && !names_target {
+            call.transfers().for_each(|transfer| self.transfer(transfer));
+        }
+        self
+    }
+
+    /// ` = cudaSuccess <0.000012>`.
+    pub fn outcome(&mut self) -> &mut Self {
+        let call = self.call;
+        self.push(" = ").push(&escape(call.status.as_deref().unwrap_or("? (in flight)")));
+        if let Some(block) = call.allocated {
+            self.push(" (").pointer(block.address.0, None).push(" is ").hex(block.address.0).push(")");
+        }
+        match call.duration {
+            Some(duration) => self.push(" <").seconds(duration, 1).push(">"),
+            None => self,
+        }
+    }
+
+    fn launch(&mut self, launch: &LaunchLine) -> &mut Self {
+        let (call, catalog) = (self.call, self.catalog);
+        self.push(" ").push(&escape(catalog.kernel(launch.kernel))).push("<<<");
+        self.dimensions(launch.grid).push(", ").dimensions(launch.block).push(", ").number(launch.shared.0);
+        if let Some(stream) = &call.stream {
+            self.push(", ").push(&escape(stream));
+        }
+        self.push(">>>(");
+        for (index, address) in launch.pointers().enumerate() {
+            self.push(if index > 0 { ", " } else { "" }).pointer(address, None);
+        }
+        self.push(")")
+    }
+
+    fn dimensions(&mut self, size: [u32; 3]) -> &mut Self {
+        match size.map(u64::from) {
+            [x, 1, 1] => self.number(x),
+            [x, y, z] => self.push("(").number(x).push(",").number(y).push(",").number(z).push(")"),
+        }
+    }
+
+    fn transfer(&mut self, transfer: &Transfer) {
+        self.push(" {").number(transfer.bytes.0).push(" bytes");
+        for (word, side) in [(" from ", transfer.source), (" to ", transfer.target)] {
+            if let Some(address) = side {
+                self.push(word).pointer(address.0, None);
+            }
+        }
+        self.push("}");
+    }
+
+    fn value(&mut self, value: Json) -> &mut Self {
+        self.value_with_address(value);
+        self
+    }
+
+    fn value_with_address(&mut self, value: Json) -> Option<u64> {
+        let (address, bare) = (value.address(), value.0.trim_matches('"'));
+        match address {
+            Some(address) => self.pointer(address, Some(bare)),
+            None if bare.starts_with('[') => self.push(&escape(&bare.replace('"', ""))),
+            None => self.push(&escape(bare)),
+        };
+        address
+    }
+
+    /// `digits` spell `address`, where they are at hand.
+    fn pointer(&mut self, address: u64, digits: Option<&str>) -> &mut Self {
+        match (self.allocations.find_at(address, self.call.seq), digits) {
+            (Some(pointer), _) => pointer.write_to(self.text),
+            (None, Some(digits)) => _ = self.push(digits),
+            (None, None) => _ = self.hex(address),
+        }
+        self
+    }
+
+    fn hex(&mut self, number: u64) -> &mut Self {
+        // Writing to a `String` cannot fail.
+        let _ = write!(self.text, "{number:#x}");
+        self
+    }
+
+    fn seconds(&mut self, nanoseconds: u64, width: usize) -> &mut Self {
+        let microseconds = nanoseconds / 1000;
+        self.padded(microseconds / 1_000_000, width, ' ').push(".").padded(microseconds % 1_000_000, 6, '0')
+    }
+
+    fn padded(&mut self, number: u64, width: usize, filler: char) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(number);
+        (digits.len()..width).for_each(|_| self.text.push(filler));
+        self.push(digits)
+    }
+
+    fn number(&mut self, number: u64) -> &mut Self {
+        self.push(itoa::Buffer::new().format(number))
+    }
+
+    #[inline]
+    fn push(&mut self, text: &str) -> &mut Self {
+        self.text.push_str(text);
+        self
+    }
+}
