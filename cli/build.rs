@@ -37,10 +37,13 @@ fn build_shim(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     // folder beside it serves every profile and clippy.
     let target_dir = out.ancestors().nth(4).unwrap_or(out).join("shim");
     let target = env::var("TARGET")?;
+    // A cross build's linker, such as zig for an older glibc, arrives in the environment and needs `--target`.
     let status = Command::new(env::var_os("CARGO").ok_or("cargo did not set CARGO")?)
         .current_dir(workspace)
-        .args(["build", "--release", "--package", "umtrace-shim", "--target", &target, "--target-dir"])
+        .args(["rustc", "--lib", "--release", "--package", "umtrace-shim", "--target", &target, "--target-dir"])
         .arg(&target_dir)
+        .arg("--")
+        .args(shared_unwinder()?)
         // C++ exceptions and thread cancellation unwind through the hooks.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
         .env("CARGO_PROFILE_RELEASE_STRIP", "symbols")
@@ -52,4 +55,14 @@ fn build_shim(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
         return Err(format!("building the shim failed: {status}").into());
     }
     Ok(target_dir.join(target).join("release/libumtrace_shim.so"))
+}
+
+/// zig replaces `libgcc_s` with a private unwinder, which cannot read the state of the one that the program throws with.
+fn shared_unwinder() -> Result<Option<String>, Box<dyn Error>> {
+    if !env::var("RUSTC_LINKER").is_ok_and(|linker| linker.contains("zigcc")) {
+        return Ok(None);
+    }
+    let printed = Command::new("gcc").arg("-print-file-name=libgcc_s.so.1").output();
+    let path = printed.map_err(|error| format!("cannot ask gcc for libgcc_s: {error}"))?.stdout;
+    Ok(Some(format!("-Clink-arg={}", String::from_utf8(path)?.trim_end())))
 }

@@ -32,6 +32,7 @@ pub enum Command {
     Memory(MemoryOptions),
     /// Describe a rule, or list them all
     Explain {
+        /// Such as extent-overflow
         #[arg(value_parser = parse_rule)]
         rule: Option<Rule>,
     },
@@ -40,7 +41,10 @@ pub enum Command {
     /// Print the man page
     Man,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

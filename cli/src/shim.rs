@@ -37,7 +37,16 @@ fn candidate_folders() -> Vec<PathBuf> {
     let cache = absolute("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache")));
     let per_user = format!("umtrace-{}", geteuid().as_raw());
     let temporary = absolute("TMPDIR").into_iter().chain(["/tmp".into()]).map(|root| root.join(&per_user));
-    cache.map(|cache| cache.join("umtrace")).into_iter().chain(temporary).collect()
+    let mut folders: Vec<_> = cache.map(|cache| cache.join("umtrace")).into_iter().chain(temporary).collect();
+    // A last resort rather than refused: in some containers the only writable folder is like that.
+    folders.sort_by_key(|folder| can_be_swapped(folder));
+    folders
+}
+
+/// Whether anyone may rename a folder on the way to this one.
+fn can_be_swapped(folder: &Path) -> bool {
+    let is_open = |mode: u32| mode & libc::S_IWOTH != 0 && mode & libc::S_ISVTX == 0;
+    folder.ancestors().skip(1).any(|parent| parent.metadata().is_ok_and(|metadata| is_open(metadata.mode())))
 }
 
 fn unpack_into(folder: &Path) -> io::Result<PathBuf> {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask demo | test [CARGO TEST ARGS...] | generate [--check]";
+const USAGE: &str = "usage: cargo xtask demo | test [--long] [CARGO TEST ARGS...] | generate [--check]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -24,6 +24,7 @@ fn main() -> ExitCode {
 fn dispatch(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["demo"] => demo::run(),
+        ["test", "--long", rest @ ..] => test(rest).and_then(|()| test_install_routes()),
         ["test", rest @ ..] => test(rest),
         ["generate"] => generate::run(false),
         ["generate", "--check"] => generate::run(true),
@@ -43,4 +44,10 @@ fn test(cargo_arguments: &[&str]) -> Result<()> {
             .args(cargo_arguments)
             .env("UMTRACE", umtrace),
     )
+}
+
+/// Each makes an optimised build of its own, which takes minutes.
+fn test_install_routes() -> Result<()> {
+    let tests = ["test", "--package", "umtrace-tests", "--test", "install"];
+    workspace::run(workspace::cargo().args(tests).args(["--", "--ignored", "--test-threads", "1"]))
 }
