@@ -9,7 +9,7 @@ use crate::op::{DeviceFacts, Kernel, Launch, Op, Releaser, Residence, Stream, Tr
 use crate::rules::{
     self, api_error, capture_violation, fork_after_init, kernel_fault, leak, managed_concurrent_access,
 };
-use crate::rules::{size_wrap, stream_race, use_after_free};
+use crate::rules::{invalid_pointer, size_wrap, stream_race, use_after_free};
 use crate::uses::Pointers;
 use crate::{Asking, Call, Failure, Finding, Origin, Rule, Update, status};
 
@@ -146,8 +146,8 @@ impl Engine {
             if let Releaser::FreeAsync(stream) = releaser {
                 self.queue(|model, races| model.free_on_stream(call, slot, stream, races));
             }
-            if let Some(suspicion) = self.model.memory[slot].usage.short_transfer.take() {
-                self.ledger.settle(suspicion, true);
+            for progress in self.model.memory[slot].usage.progress.iter_mut().flat_map(|all| all.iter_mut()) {
+                progress.short.take().into_iter().for_each(|suspicion| self.ledger.settle(suspicion, 1, true));
             }
             self.model.free(call, slot, false);
         }
@@ -198,8 +198,8 @@ impl Engine {
         }
         if findings.is_empty() && !accounted_for {
             let mut check = Check::new(&self.model, call, Some(failure));
-            findings =
-                if fork_after_init::check(&mut check) { check.findings } else { vec![api_error::plain(call, failure)] };
+            let explained = fork_after_init::check(&mut check) || invalid_pointer::not_a_symbol(&mut check);
+            findings = if explained { check.findings } else { vec![api_error::plain(call, failure)] };
         }
         let mut refusal = None;
         for mut finding in findings {

@@ -7,24 +7,32 @@ use crate::op::Kernel;
 use crate::rules::{kernel_fault, stale_error, unchecked_error, unchecked_kernel_error};
 use crate::{Call, Failure, Finding, Origin, Severity, status};
 
+/// The findings that stand if nothing reads a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Unread {
+    finding: FindingId,
+    /// A `bad-launch`, which is then certain to be a bug.
+    refusal: Option<FindingId>,
+}
+
 /// A runtime's last error on one thread.
 struct LastError {
     origin: Origin,
+    kernel: Option<&'static Kernel>,
     code: i32,
-    /// The finding that stands if nothing reads it.
-    unread: Option<FindingId>,
-    /// A `bad-launch`, which is certain to be a bug if nothing reads it.
-    refusal: Option<FindingId>,
+    /// With how often each happened. A failure that is overwritten by the same status can still be read.
+    unread: Vec<(Unread, u64)>,
     good_launch: Option<(Origin, &'static Kernel)>,
 }
 
 impl LastError {
-    fn lose(self, ledger: &mut Ledger) {
-        let Some(unread) = self.unread else { return };
-        if let Some(refusal) = self.refusal {
-            ledger.revise(refusal, |finding| finding.severity = Severity::Error);
+    fn settle(&mut self, ledger: &mut Ledger, lost: bool) {
+        for (unread, times) in self.unread.drain(..) {
+            if let Some(refusal) = unread.refusal.filter(|_| lost) {
+                ledger.revise(refusal, |finding| finding.severity = Severity::Error);
+            }
+            ledger.settle(unread.finding, times, lost);
         }
-        ledger.settle(unread, true);
     }
 }
 
@@ -61,7 +69,7 @@ impl Errors {
         ledger: &mut Ledger,
         call: &Call,
         failure: &Failure,
-        launch: Option<(&Kernel, Option<FindingId>)>,
+        launch: Option<(&'static Kernel, Option<FindingId>)>,
     ) {
         if failure.code == status::NOT_READY {
             return;
@@ -73,27 +81,40 @@ impl Errors {
                 None => unchecked_error::unread(call, failure),
             })
         });
-        let refusal = launch.and_then(|(_, refusal)| refusal);
-        let error = LastError { origin: call.origin, code: failure.code, unread, refusal, good_launch: None };
-        // The driver keeps no last error, and the runtime only one.
-        let lost = match key(call) {
-            Some(key) => self.last.insert(key, error),
-            None => Some(error),
-        };
-        lost.into_iter().for_each(|lost| lost.lose(ledger));
+        let (kernel, refusal) = launch.unzip();
+        let mut error =
+            LastError { origin: call.origin, kernel, code: failure.code, unread: Vec::new(), good_launch: None };
+        if let Some(mut earlier) = key(call).and_then(|key| self.last.remove(&key)) {
+            if earlier.code == failure.code {
+                error.unread = earlier.unread;
+            } else {
+                earlier.settle(ledger, true);
+            }
+        }
+        if let Some(unread) = unread.map(|finding| Unread { finding, refusal: refusal.flatten() }) {
+            match error.unread.iter_mut().find(|(known, _)| *known == unread) {
+                Some((_, times)) => *times += 1,
+                None => error.unread.push((unread, 1)),
+            }
+        }
+        match key(call) {
+            Some(key) => _ = self.last.insert(key, error),
+            // The driver keeps no last error.
+            None => error.settle(ledger, true),
+        }
     }
 
     /// `cudaGetLastError` or `cudaPeekAtLastError` returned the failure.
     pub fn fetched(&mut self, ledger: &mut Ledger, call: &Call, failure: &Failure, clears: bool) {
         let Some(key) = key(call) else { return };
         if let Some(last) = self.last.get_mut(&key).filter(|last| failure.read && last.code == failure.code) {
-            last.unread.take().into_iter().for_each(|unread| ledger.settle(unread, false));
+            last.settle(ledger, false);
             if let Some((launch, kernel)) = last.good_launch.filter(|_| status::fault(failure.code).is_none()) {
-                ledger.raise(stale_error::blamed(call, failure, last.origin, launch, kernel));
+                ledger.raise(stale_error::blamed(call, failure, (last.origin, last.kernel), (launch, kernel)));
             }
         }
-        if clears && let Some(last) = self.last.remove(&key) {
-            last.lose(ledger);
+        if clears && let Some(mut last) = self.last.remove(&key) {
+            last.settle(ledger, true);
         }
     }
 
@@ -113,7 +134,7 @@ impl Errors {
                 let fault = &mut self.faults[index];
                 ledger.revise(fault.finding, |finding| kernel_fault::add_innocent(finding, call));
                 ledger.repeat(fault.finding, 1);
-                fault.unread.take_if(|_| failure.read).into_iter().for_each(|unread| ledger.settle(unread, false));
+                fault.unread.take_if(|_| failure.read).into_iter().for_each(|unread| ledger.settle(unread, 1, false));
             }
             (None, Some(finding)) => {
                 let unread = (!failure.read).then(|| unchecked_kernel_error::faulted(&finding, call, failure));
@@ -138,6 +159,6 @@ impl Errors {
         let mut lost: Vec<_> =
             self.last.extract_if(|(thread, _), _| ended.is_none_or(|ended| ended == *thread)).collect();
         lost.sort_by_key(|(_, last)| last.origin.call);
-        lost.into_iter().for_each(|(_, last)| last.lose(ledger));
+        lost.into_iter().for_each(|(_, mut last)| last.settle(ledger, true));
     }
 }

@@ -40,10 +40,11 @@ impl Ledger {
         id
     }
 
-    pub fn settle(&mut self, id: FindingId, stands: bool) {
+    pub fn settle(&mut self, id: FindingId, times: u64, stands: bool) {
         self.tally(id, |entry| {
-            entry.suspected = entry.suspected.saturating_sub(1);
-            entry.count += u64::from(stands);
+            let settled = times.min(entry.suspected);
+            entry.suspected -= settled;
+            entry.count += if stands { settled } else { 0 };
         });
     }
 

@@ -4,6 +4,7 @@ pub const INVALID_VALUE: i32 = 1;
 pub const OUT_OF_MEMORY: i32 = 2;
 pub const NOT_INITIALIZED: i32 = 3;
 pub const UNLOADING: i32 = 4;
+pub const INVALID_SYMBOL: i32 = 13;
 pub const INVALID_DEVICE: i32 = 101;
 pub const INVALID_HANDLE: i32 = 400;
 pub const NOT_READY: i32 = 600;
@@ -61,7 +62,9 @@ pub const fn meaning(code: i32) -> Option<&'static str> {
         NOT_INITIALIZED => "CUDA is not initialised, or could not be",
         9 => "the launch asks for more than the device offers",
         12 => "a pitch is smaller than the row's width, or too large",
-        13 => "this is not a __device__ or __constant__ variable; pass the variable itself, not its address or name",
+        INVALID_SYMBOL => {
+            "this is not a __device__ or __constant__ variable; pass the variable itself, not its address or name"
+        }
         21 => "the kind is not a cudaMemcpyKind, or not one that this call accepts",
         34 => "the stub libcuda was loaded in place of the driver",
         35 => "the driver is missing, or older than this runtime",
@@ -88,7 +91,7 @@ pub const fn meaning(code: i32) -> Option<&'static str> {
         712 => "part of this host range is registered already",
         713 => "this host pointer is not registered",
         COOPERATIVE_TOO_LARGE => "a cooperative launch has more blocks than can be resident at once",
-        800 => "the operation is not permitted here, as in a host callback",
+        800 => "the operation is not permitted for this user, or in a host callback",
         NOT_SUPPORTED => "this device or platform does not support the operation",
         802 => "a system service that the device needs is not ready",
         803 | 804 => "the driver library does not match the kernel module or the device",

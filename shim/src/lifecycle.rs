@@ -134,14 +134,14 @@ pub fn halt(process: &Process) -> ! {
 fn close(process: &Process, status: c_int) -> bool {
     static CLOSED: AtomicBool = AtomicBool::new(false);
     if !CLOSED.swap(true, Ordering::Relaxed) {
-        aside(|| {
-            if !is_off() {
-                let places = leak_places(process);
-                process.engine().end_process(|stack| places.get(&stack).copied().unwrap_or(stack));
-                process.report();
+        if !is_off() {
+            let places = aside(|| leak_places(process));
+            process.engine().end_process(|stack| places.get(&stack).copied().unwrap_or(stack));
+            if process.report() {
+                process.stop_for_debugger();
             }
-            write_trace(process, status);
-        });
+        }
+        aside(|| write_trace(process, status));
     }
     lock(&process.reporter).has_errors
 }

@@ -99,6 +99,10 @@ impl Reporter {
                 });
                 print(&lines.collect::<String>());
             }
+            Some(&(_, places)) if places == shown.related.len() => {
+                let (place, message) = (render::describe(&shown.location), render::escape(&shown.message));
+                print(&format!("umtrace: {} at {place} is an error after all: {message}\n", shown.rule));
+            }
             _ => print(&render::finding(&shown, wants_colour(&std::io::stderr()))),
         }
         self.printed.insert(key, weight);
@@ -130,12 +134,16 @@ impl Process {
         if !self.report() {
             return;
         }
+        self.stop_for_debugger();
+        if self.settings.halt_on_error {
+            lifecycle::halt(self);
+        }
+    }
+
+    pub fn stop_for_debugger(&self) {
         if self.settings.break_on_error {
             // SAFETY: it has no precondition.
             unsafe { libc::raise(libc::SIGTRAP) };
-        }
-        if self.settings.halt_on_error {
-            lifecycle::halt(self);
         }
     }
 }

@@ -139,7 +139,7 @@ impl Model {
             is_variable,
             origin: call.origin,
             on_default_device: call.on_default_device,
-            usage: Usage::default(),
+            usage: Usage { progress: (size >> 32 != 0).then(Box::default), ..Usage::default() },
         });
     }
 

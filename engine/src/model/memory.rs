@@ -57,12 +57,18 @@ impl Kind {
 pub struct Usage {
     /// Its slot among the access histories, unless another allocation has taken that since.
     pub history: u32,
-    pub transferred_up_to: u64,
-    /// A transfer that fell short by a multiple of 2^32, while nothing has gone further.
-    pub short_transfer: Option<FindingId>,
+    /// Of copies out of it, copies into it, and memsets. Only for 4 GiB and more.
+    pub progress: Option<Box<[Progress; 3]>>,
     pub reached_device: bool,
     pub copied_from_host: bool,
     pub attached: Option<Box<Attached>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub up_to: u64,
+    /// A transfer that fell short by a multiple of 2^32, while nothing has gone further.
+    pub short: Option<FindingId>,
 }
 
 /// Managed memory that only one stream may use.
@@ -152,6 +158,11 @@ pub struct Freed {
 }
 
 impl Freed {
+    /// As in "an allocation that ...".
+    pub fn fate(&self) -> &'static str {
+        if self.by_reset { "a reset has freed" } else { "has been freed" }
+    }
+
     pub fn places(&self) -> [Place; 2] {
         let label = if self.by_reset { "freed here, with everything in its context" } else { "freed here" };
         [self.allocation.place(), self.by.place(label)]

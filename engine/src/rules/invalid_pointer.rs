@@ -63,6 +63,18 @@ pub fn unknown(check: &mut Check, transfer: &Transfer, touch: &Touch) {
         .help("check that the pointer was set, and that its allocation succeeded");
 }
 
+/// Looking a symbol up is a query, and may fail.
+pub fn not_a_symbol(check: &mut Check) -> bool {
+    let wrong = check.failed_with(status::INVALID_SYMBOL) && check.api().starts_with("cudaMemcpy");
+    if wrong {
+        let message = format!("{} is given something other than a __device__ or __constant__ variable", check.api());
+        check
+            .report(Rule::InvalidPointer, Severity::Error, message)
+            .help("pass the variable itself, without & or quotes; for memory from cudaMalloc, use cudaMemcpy");
+    }
+    wrong
+}
+
 /// A kernel argument that is in no known allocation.
 pub fn argument(check: &mut Check, kernel: &Kernel, pointer: &Pointer, device: Option<u32>) {
     let reads_pageable = check.model.devices.get(device).is_none_or(|facts| facts.pageable_access);

@@ -13,7 +13,7 @@
 //! - a launch whose thread count or count argument, times the pointer's element size, exceeds the
 //!   allocation by a multiple of 2^32;
 //! - a successful copy or memset that falls short of its allocation by a multiple of 2^32, when
-//!   nothing ever transfers the rest. This is reported when the memory is freed, or at exit.
+//!   nothing ever transfers the rest the same way. This is reported when the memory is freed, or at exit.
 //!
 //! ## Wrong
 //! ```cuda
@@ -199,18 +199,20 @@ pub fn follow_progress(memory: &mut Memory, ledger: &mut Ledger, call: &Call, tr
     }
     for (touch, slot) in sides.iter().flatten().filter_map(|touch| Some((touch, touch.slot?))) {
         let allocation = &mut memory[slot];
-        if allocation.size < WRAP {
-            continue;
-        }
+        let Some(mut progress) = allocation.usage.progress.take() else { continue };
         let reach = u64::try_from(touch.region.end() - u128::from(allocation.base)).unwrap_or(u64::MAX);
-        let usage = &mut allocation.usage;
-        if reach > usage.transferred_up_to {
-            usage.transferred_up_to = reach;
-            usage.short_transfer.take().into_iter().for_each(|suspicion| ledger.settle(suspicion, false));
+        // A full upload does not excuse a short download, nor a full memset a short upload.
+        let (own, excused) = match transfer.action {
+            Action::Memset => (2, 2..3),
+            _ if touch.writes => (1, 1..3),
+            _ => (0, 0..1),
+        };
+        for passed in progress[excused].iter_mut().filter(|passed| reach > passed.up_to) {
+            passed.up_to = reach;
+            passed.short.take().into_iter().for_each(|suspicion| ledger.settle(suspicion, 1, false));
         }
-        let only_one = usage.short_transfer.is_none()
-            && reach == usage.transferred_up_to
-            && touch.region.address == allocation.base;
+        let own = &mut progress[own];
+        let only_one = own.short.is_none() && reach == own.up_to && touch.region.address == allocation.base;
         if let Some(laps) = laps(allocation.size.into(), reach).filter(|_| only_one && touch.region.is_linear()) {
             let (verb, preposition) = transfer.phrase(touch.writes);
             let message = format!(
@@ -222,7 +224,8 @@ pub fn follow_progress(memory: &mut Memory, ledger: &mut Ledger, call: &Call, tr
             let place = call.origin.place(format!("{} - {laps} * 2^32 = {}", Count(allocation.size), Count(reach)));
             let mut finding = Finding::new(Rule::SizeWrap, Severity::Warning, message, place);
             finding.help(HELP).see([allocation.place()]);
-            allocation.usage.short_transfer = Some(ledger.suspect(finding));
+            own.short = Some(ledger.suspect(finding));
         }
+        allocation.usage.progress = Some(progress);
     }
 }

@@ -21,10 +21,16 @@
 use crate::op::Kernel;
 use crate::{Call, Failure, Finding, Origin, Rule, Severity};
 
-pub fn blamed(check: &Call, failure: &Failure, older: Origin, launch: Origin, kernel: &Kernel) -> Finding {
+pub fn blamed(
+    check: &Call,
+    failure: &Failure,
+    (older, refused): (Origin, Option<&Kernel>),
+    (launch, kernel): (Origin, &Kernel),
+) -> Finding {
+    let cause = refused.map_or(older.api.name.into(), |refused| format!("launch of `{}`", refused.name));
     let message = format!(
-        "{} returns {} from an earlier {}, not from the launch of `{}`",
-        check.origin.api.name, failure.name, older.api.name, kernel.name
+        "{} returns {} from an earlier {cause}, not from the launch of `{}`",
+        check.origin.api.name, failure.name, kernel.name
     );
     let mut finding = Finding::new(Rule::StaleError, Severity::Warning, message, check.origin.place(""));
     finding

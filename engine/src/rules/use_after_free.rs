@@ -29,10 +29,11 @@ const HELP: &str = "free it after its last use, and set the pointer to null ther
 pub fn transfer(check: &mut Check, transfer: &Transfer, touch: &Touch) -> bool {
     let Some(freed) = check.freed(touch.region.address) else { return false };
     let message = format!(
-        "the {} of {} is {} that has been freed",
+        "the {} of {} is {} that {}",
         transfer.role(touch.writes),
         check.api(),
-        freed.allocation.describe()
+        freed.allocation.describe(),
+        freed.fate()
     );
     check.report(Rule::UseAfterFree, Severity::Error, message).help(HELP).see(freed.places());
     true
@@ -44,7 +45,7 @@ pub fn argument(check: &mut Check, kernel: &Kernel, pointer: &Pointer) -> bool {
     // Looking back from a fault, the free may have been queued behind the kernel.
     if freed.by.call < launch {
         let message =
-            format!("{} points into {} that has been freed", pointer.describe(kernel), freed.allocation.describe());
+            format!("{} points into {} that {}", pointer.describe(kernel), freed.allocation.describe(), freed.fate());
         check.report_argument(Rule::UseAfterFree, kernel, pointer.typed, message).help(HELP).see(freed.places());
     }
     true

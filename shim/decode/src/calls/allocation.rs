@@ -3,7 +3,7 @@
 use umtrace_engine::op::{Allocator, Op, Releaser};
 
 use super::{Row, alone, early, late};
-use crate::abi::{self, PitchedPointer};
+use crate::abi::PitchedPointer;
 use crate::call::Call;
 
 pub(super) const ROWS: &[Row] = &[
