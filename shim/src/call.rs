@@ -43,6 +43,7 @@ impl Thread {
         let stack = unsafe {
             process.stacks.capture(&mut self.stacks, ip, sp, bp, loader_epoch(), &mut |new| process.announce(new))
         };
+        let stack = process.with_python_frames(&mut self.python, stack);
         let origin = Origin { api: Plan::of(hook).api(hook), call: process.next_call(), stack, thread: self.id };
         let current = &mut self.current;
         current.call = Call { origin, context: None, on_default_device: false };

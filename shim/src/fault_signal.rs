@@ -56,6 +56,7 @@ fn explain(process: &Process, address: u64, instruction: usize) {
     }
     let stack = process.stacks.capture_at_signal(instruction, &mut |new| process.announce(new));
     aside(|| {
+        let stack = process.with_python_frames(&mut crate::python::new_thread(), stack);
         let access = Origin { api: &Api { name: "", runtime: None }, call: process.last_call(), stack, thread: 0 };
         process.engine().host_faulted(access, address);
         process.report();

@@ -11,6 +11,8 @@ mod journal;
 mod lifecycle;
 mod plan;
 mod process;
+mod python;
+mod query;
 mod reporter;
 mod switch;
 mod thread;

@@ -64,6 +64,7 @@ pub fn settings() -> Result<Settings, String> {
 #[ctor::ctor(unsafe)]
 fn loaded() {
     umtrace_objects_changed();
+    contain(crate::python::find_interpreter);
 }
 
 /// Other libraries' constructors can bring us here before our own has run.

@@ -25,11 +25,12 @@ static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 pub static STARTING: Mutex<()> = Mutex::new(());
 static PARENT_USED_CUDA: AtomicBool = AtomicBool::new(false);
 
-/// Locks nest in this order: `stacks` or `reporter`, then `resolver` or `engine`.
+/// Locks nest in this order: `python_stacks`, then `stacks` or `reporter`, then `resolver` or `engine`.
 pub struct Process {
     pub settings: Settings,
     pub journal: Journal,
     pub stacks: Stacks,
+    pub python_stacks: umtrace_python::PythonStacks,
     pub reporter: Mutex<Reporter>,
     pub resolver: Mutex<Resolver>,
     /// Under it there is no CUDA call, loader call, unwinding, symbol lookup or printing.
@@ -58,6 +59,7 @@ impl Process {
         let process = Box::leak(Box::new(Self {
             journal: Journal::open(&settings),
             stacks: Stacks::new(),
+            python_stacks: umtrace_python::PythonStacks::default(),
             reporter: Mutex::default(),
             resolver: Mutex::default(),
             engine: Mutex::new(Engine::new(settings.portable_managed, PARENT_USED_CUDA.load(Ordering::Relaxed))),
@@ -83,8 +85,12 @@ impl Process {
         self.calls.fetch_add(1, Ordering::Relaxed)
     }
 
+    pub fn calls_made(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed)
+    }
+
     pub fn last_call(&self) -> u64 {
-        self.calls.load(Ordering::Relaxed).saturating_sub(1)
+        self.calls_made().saturating_sub(1)
     }
 
     #[inline]

@@ -1,11 +1,11 @@
 //! Saves the engine's findings, and prints each as it becomes certain.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use umtrace_engine::{Finding, Rule, Severity, Update};
 use umtrace_spool::{Entry, FindingText};
 use umtrace_trace::render;
-use umtrace_trace::schema::Location;
+use umtrace_trace::schema::{self, Location};
 use umtrace_trace::settings::{Alarm, Settings, wants_colour};
 
 use crate::aside::{aside, print};
@@ -25,10 +25,16 @@ pub struct Reporter {
     known: Vec<Known>,
     /// Different stacks can share a line. For each: the severity and the number of places printed.
     printed: HashMap<(Rule, Option<String>, Location), (Severity, usize)>,
+    /// The errors and warnings, by id, as the user's policy has them.
+    pub shown: BTreeMap<u32, schema::Finding>,
     pub has_errors: bool,
 }
 
 impl Reporter {
+    pub fn count(&self, id: u32) -> u64 {
+        self.known[id as usize].count
+    }
+
     /// Returns the findings that have become due for printing.
     fn save(&mut self, process: &Process, updates: Vec<Update>) -> Vec<u32> {
         let mut due = Vec::new();
@@ -75,6 +81,7 @@ impl Reporter {
         if !printed {
             return false;
         }
+        self.shown.insert(id, shown.clone());
         let (is_error, weight) = (shown.severity == Severity::Error, (shown.severity, shown.related.len()));
         if is_error && !known.saved {
             Settings::raise(Alarm::UnsavedError);
@@ -113,7 +120,10 @@ impl Reporter {
 /// Equal for all the stacks that reach one source line; without a line, the place itself.
 pub fn line_of(location: &Location) -> Location {
     match location.line {
-        Some(_) => Location { file: location.file.clone(), line: location.line, ..Location::default() },
+        Some(_) => {
+            let native = location.native_line().map(|native| Box::new(line_of(native)));
+            Location { file: location.file.clone(), line: location.line, native, ..Location::default() }
+        }
         None => location.clone(),
     }
 }

@@ -18,6 +18,7 @@ pub struct Thread {
     pub process: &'static Process,
     pub id: u32,
     pub stacks: ThreadStacks,
+    pub python: Option<Box<umtrace_python::PythonThread>>,
     pub decoding: umtrace_decode::ThreadState,
     pub current: Current,
     /// By kernel id: those that this thread knows to be in the journal.
@@ -52,6 +53,7 @@ fn start() -> Option<NonNull<Thread>> {
         // SAFETY: it has no precondition. The wrapper function needs glibc 2.30.
         id: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
         stacks: ThreadStacks::new(),
+        python: crate::python::new_thread(),
         decoding: umtrace_decode::ThreadState::new(),
         current: Current::default(),
         announced_kernels: Vec::new(),

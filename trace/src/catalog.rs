@@ -5,6 +5,7 @@ use std::path::Path;
 
 use umtrace_symbols::{self as symbols, users_frame};
 
+use crate::python;
 use crate::schema::{Frame, Hex, Location, Record, Source, Stack};
 
 /// A module's path and an offset, which are the same in every process.
@@ -36,7 +37,7 @@ impl Catalog {
 
     /// The user's own frame in a stack that ends in a call to `api`.
     pub fn locate(&self, stack: u32, api: &str) -> Location {
-        let mut locations = self.locations(stack);
+        let mut locations = self.native_locations(stack);
         let frames = locations.iter().map(|location| {
             let Location { function, file, line, .. } = location.clone();
             (
@@ -45,11 +46,21 @@ impl Catalog {
             )
         });
         let index = users_frame(&frames.collect::<Vec<_>>(), api);
-        if index < locations.len() { locations.swap_remove(index) } else { Location::default() }
+        let native = if index < locations.len() { locations.swap_remove(index) } else { Location::default() };
+        python::locate(native, self.python_locations(stack))
     }
 
-    /// Innermost first, with a location for each inlined function.
+    /// Innermost first, with a location for each inlined function. Python frames stand in for their interpreter's.
     pub fn locations(&self, stack: u32) -> Vec<Location> {
+        python::splice(self.native_locations(stack), self.python_locations(stack))
+    }
+
+    fn python_locations(&self, stack: u32) -> Vec<Location> {
+        let ids = self.stacks.get(&stack).into_iter().flat_map(|stack| &stack.python);
+        ids.filter_map(|id| self.frames.get(id)).map(|frame| python::location(&frame.source)).collect()
+    }
+
+    fn native_locations(&self, stack: u32) -> Vec<Location> {
         let expand = |frame: &Frame| {
             let module = frame.module.and_then(|id| self.modules.get(&id));
             let location = |source: &Source| {

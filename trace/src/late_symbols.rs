@@ -53,6 +53,9 @@ impl LateSymbols {
     }
 
     fn relocate(&mut self, location: &mut Location, stack: u32, api: &str) {
+        if let Some(native) = &mut location.native {
+            return self.relocate(native, stack, api);
+        }
         if location.line.is_none() {
             let found = self.resolver.locate(stack, api);
             if found.line.is_some() || (found.function.is_some() && location.function.is_none()) {

@@ -9,6 +9,7 @@ mod conversion;
 mod error;
 mod late_symbols;
 pub mod policy;
+mod python;
 mod reader;
 pub mod render;
 pub mod report;

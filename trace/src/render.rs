@@ -26,7 +26,9 @@ pub fn finding(finding: &Finding, colour: bool) -> String {
         label: &related.label,
         location: &related.location,
     });
-    let marks: Vec<Mark> = [primary].into_iter().chain(related).collect();
+    let native = finding.location.native_line().filter(|native| native.source.is_some());
+    let native = native.map(|location| Mark { kind: AnnotationKind::Context, label: "reached from Python", location });
+    let marks: Vec<Mark> = [primary].into_iter().chain(native).chain(related).collect();
     let group = level
         .primary_title(escape(&finding.message))
         .id(finding.rule.name())
@@ -43,6 +45,7 @@ pub fn describe(location: &Location) -> String {
     let module = location.module.as_deref().map(file_name);
     let text = match (&location.file, location.line, &location.function, module, location.offset) {
         (Some(file), Some(line), ..) => format!("{}:{line}", short_path(file)),
+        (Some(file), None, _, None, _) => short_path(file).to_owned(),
         (_, _, Some(function), module, _) => {
             let offset = location.function_offset.map(|offset| format!("+{offset}")).unwrap_or_default();
             format!("{function}{offset}{}", module.map(|module| format!(" ({module})")).unwrap_or_default())
@@ -133,7 +136,7 @@ fn excerpt<'a>(run: &[(SourceLine<'a>, Mark<'a>)]) -> Snippet<'a, Annotation<'a>
         source.extend((number..line.number).map(|_| '\n'));
         number = line.number;
         let text = line.text.trim_end().split('\t').map(escape).collect::<Vec<_>>().join("\t");
-        let code = code_range(&text);
+        let code = code_range(&text, if same_line[0].1.location.native.is_some() { "  #" } else { " //" });
         for (_, mark) in same_line {
             let label = (!mark.label.is_empty()).then(|| escape(mark.label));
             annotations.push(mark.kind.span(source.len() + code.start..source.len() + code.end).label(label));
@@ -145,16 +148,18 @@ fn excerpt<'a>(run: &[(SourceLine<'a>, Mark<'a>)]) -> Snippet<'a, Annotation<'a>
 }
 
 /// The line without its indentation and closing comment.
-fn code_range(line: &str) -> Range<usize> {
+fn code_range(line: &str, comment: &str) -> Range<usize> {
     let code = line.trim_start();
     let start = line.len() - code.len();
-    start..start + code.split(" //").next().unwrap_or(code).trim_end().len()
+    start..start + code.split(comment).next().unwrap_or(code).trim_end().len()
 }
 
 fn footer(finding: &Finding) -> Vec<Element<'_>> {
     let location = &finding.location;
     let mut footer = Vec::new();
-    if location.line.is_none() {
+    if let Some(native) = &location.native {
+        footer.push(python_stack(location, native));
+    } else if location.line.is_none() {
         let callers = location.callers.iter().take(CALLERS_SHOWN);
         footer.extend(callers.map(|caller| remark(&format!("called from {}", describe(caller)))));
     }
@@ -170,6 +175,17 @@ fn footer(finding: &Finding) -> Vec<Element<'_>> {
         footer.push(Level::NOTE.message(hint).into());
     }
     footer
+}
+
+/// In the order of a traceback, down to the compiled code that called CUDA.
+fn python_stack<'a>(location: &Location, native: &Location) -> Element<'a> {
+    let frames = location.callers.iter().rev().chain([location]).chain(location.python_callees.iter().rev());
+    let mut text = "Python stack, most recent call last:".to_owned();
+    for frame in frames {
+        let function = escape(frame.function.as_deref().unwrap_or_default());
+        text += &format!("\n  {} in {function}", describe(frame));
+    }
+    Level::NOTE.no_name().message(format!("{text}\n  {}", describe(native))).into()
 }
 
 fn remark<'a>(text: &str) -> Element<'a> {

@@ -8,6 +8,7 @@ use std::path::Path;
 use umtrace_engine::Place;
 use umtrace_symbols::{self as symbols, ModuleRef, SymbolFiles, Symbolizer};
 
+use crate::python;
 use crate::schema::{Finding, Hex, Location, Related, Source};
 
 /// Debug information can name any file, and a line of generated code can be of any length.
@@ -19,6 +20,9 @@ pub struct Resolver {
     symbolizer: Symbolizer,
     modules: HashMap<u32, ModuleRef>,
     stacks: HashMap<u32, Vec<(u32, u64)>>,
+    python_lines: HashMap<u32, Source>,
+    /// The native stack and the Python lines that an id stands for.
+    python_stacks: HashMap<u32, (u32, Vec<u32>)>,
     /// By stack and function called.
     located: HashMap<(u32, String), Location>,
 }
@@ -40,6 +44,20 @@ impl Resolver {
     /// `frames` are return addresses as module id and offset, innermost first.
     pub fn add_stack(&mut self, id: u32, frames: &[(u32, u64)]) {
         self.stacks.insert(id, frames.to_vec());
+    }
+
+    pub fn add_python_line(&mut self, id: u32, source: Source) {
+        self.python_lines.insert(id, source);
+    }
+
+    /// `lines` are innermost first.
+    pub fn add_python_stack(&mut self, id: u32, native: u32, lines: &[u32]) {
+        self.python_stacks.insert(id, (native, lines.to_vec()));
+    }
+
+    pub fn native_frames(&self, stack: u32) -> &[(u32, u64)] {
+        let native = self.python_stacks.get(&stack).map_or(stack, |&(native, _)| native);
+        self.stacks.get(&native).map_or(&[], Vec::as_slice)
     }
 
     pub fn has_module(&self, id: u32) -> bool {
@@ -71,6 +89,13 @@ impl Resolver {
 
     /// The user's own line in a stack that ends in a call to `api`.
     pub fn locate(&mut self, stack: u32, api: &str) -> Location {
+        let Some((native, lines)) = self.python_stacks.get(&stack) else { return self.locate_native(stack, api) };
+        let frames = lines.iter().filter_map(|line| self.python_lines.get(line)).map(python::location).collect();
+        let place = python::locate(self.locate_native(*native, api), frames);
+        Location { source: source_line(place.file.as_deref(), place.line), ..place }
+    }
+
+    fn locate_native(&mut self, stack: u32, api: &str) -> Location {
         let Some(frames) = self.stacks.get(&stack) else { return Location::default() };
         let found = self.located.entry((stack, api.to_owned())).or_insert_with(|| {
             let frames: Vec<_> =
@@ -80,7 +105,7 @@ impl Resolver {
             Location {
                 offset: module.is_some().then_some(Hex(located.offset)),
                 module,
-                source: source_line(&located.frame),
+                source: source_line(located.frame.file.as_deref(), located.frame.line),
                 callers: located.callers.into_iter().map(location).collect(),
                 ..location(located.frame)
             }
@@ -90,7 +115,7 @@ impl Resolver {
 
     /// Whether the call was made by a shared library that has no line information.
     pub fn is_in_library_without_source(&mut self, stack: u32) -> bool {
-        let caller = self.stacks.get(&stack).and_then(|frames| self.modules.get(&frames.first()?.0));
+        let caller = self.native_frames(stack).first().and_then(|(module, _)| self.modules.get(module));
         let is_library = |module: &&ModuleRef| std::env::current_exe().is_ok_and(|program| program != module.path);
         caller.filter(is_library).is_some_and(|module| !self.symbolizer.has_source(module))
     }
@@ -119,8 +144,8 @@ fn location(frame: symbols::Frame) -> Location {
     }
 }
 
-fn source_line(frame: &symbols::Frame) -> Option<String> {
-    let (path, index) = (frame.file.as_ref()?, frame.line?.checked_sub(1)?);
+fn source_line(file: Option<&str>, line: Option<u32>) -> Option<String> {
+    let (path, index) = (file?, line?.checked_sub(1)?);
     // Code compiled from `/dev/stdin` must not make us read the program's input.
     if !fs::metadata(path).ok()?.is_file() {
         return None;

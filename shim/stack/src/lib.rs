@@ -131,6 +131,13 @@ impl Stacks {
         self.lock_up_to_date().intern(&return_addresses, on_new)
     }
 
+    /// A new id for the frames of `stack`, for a caller that knows more about it. It is not announced.
+    pub fn alias(&self, stack: u32) -> u32 {
+        let stacks = &mut self.lock().stacks;
+        stacks.push(stacks[stack as usize].clone());
+        stacks.len() as u32 - 1
+    }
+
     /// The module whose code holds `address`.
     pub fn module_of(&self, address: usize) -> Option<ModuleInfo> {
         self.lock_up_to_date().modules.info(address)

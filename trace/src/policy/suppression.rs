@@ -4,7 +4,7 @@ use glob::Pattern;
 use serde::{Deserialize, Serialize};
 use umtrace_engine::Rule;
 
-use crate::schema::Finding;
+use crate::schema::{Finding, Location};
 
 /// Matches a finding when every key that is given matches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,11 @@ impl Suppression {
 
     pub fn matches(&self, finding: &Finding) -> bool {
         let location = &finding.location;
+        self.matches_at(finding, location)
+            || location.native.as_ref().is_some_and(|native| self.matches_at(finding, native))
+    }
+
+    fn matches_at(&self, finding: &Finding, location: &Location) -> bool {
         let mut callers = location.callers.iter().filter_map(|caller| caller.function.as_deref());
         accepts(&self.rule, Some(finding.rule.name()), Glob::matches)
             && accepts(&self.api, Some(&finding.api), Glob::matches)

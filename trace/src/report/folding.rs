@@ -21,7 +21,10 @@ impl Folded {
     pub fn add(&mut self, finding: &Finding, process: &Process) {
         let location = &finding.location;
         let place = match (&location.file, location.line) {
-            (Some(file), Some(line)) => Place::Line(file.clone(), line),
+            (Some(file), Some(line)) => {
+                let native = location.native_line().and_then(|native| native.file.clone().zip(native.line));
+                Place::Line(file.clone(), line, native)
+            }
             _ => Place::Frames(
                 process
                     .catalog
@@ -77,7 +80,8 @@ struct Key {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Place {
-    Line(String, u32),
+    /// With the line of compiled code that a line of Python led to.
+    Line(String, u32, Option<(String, u32)>),
     /// Without a line, the innermost frame may be a wrapper that every call goes through.
     Frames(Vec<ReturnAddress>),
 }

@@ -69,4 +69,17 @@ pub struct Location {
     /// The frames further out, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub callers: Vec<Location>,
+    /// At a line of Python: the Python frames further in, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub python_callees: Vec<Location>,
+    /// At a line of Python, and only there: the place in compiled code that called CUDA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native: Option<Box<Location>>,
+}
+
+impl Location {
+    /// `native`, if it has a line. One line of Python can lead to many, each with a bug of its own.
+    pub fn native_line(&self) -> Option<&Self> {
+        self.native.as_deref().filter(|native| native.line.is_some())
+    }
 }

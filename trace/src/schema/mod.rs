@@ -89,6 +89,9 @@ pub struct Stack {
     pub id: u32,
     /// Frame ids, innermost first.
     pub frames: Vec<u32>,
+    /// The thread's Python frames, likewise. They have no module, and an offset of 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub python: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

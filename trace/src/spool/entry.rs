@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::schema::{Coverage, Finding, Header, Kernel, Layer, Notice};
+use crate::schema::{Coverage, Finding, Header, Kernel, Layer, Notice, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entry {
@@ -32,6 +32,16 @@ pub enum Entry {
     Stack {
         id: u32,
         frames: Vec<(u32, u64)>,
+    },
+    PythonLine {
+        id: u32,
+        source: Source,
+    },
+    /// The stack `native` under another id, with `PythonLine`s, innermost first.
+    PythonStack {
+        id: u32,
+        native: u32,
+        lines: Vec<u32>,
     },
     Kernel(Kernel),
     Coverage(Coverage),

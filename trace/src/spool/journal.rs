@@ -27,6 +27,8 @@ pub struct Journal {
     partial: Vec<u8>,
     frames: Frames,
     frame_ids: HashMap<(u32, u64), u32>,
+    /// The frame id of each Python line.
+    python_frame_ids: HashMap<u32, u32>,
     resolver: Resolver,
     policy: Policy,
     texts: BTreeMap<u32, FindingText>,
@@ -71,8 +73,20 @@ impl Journal {
             }
             Entry::Stack { id, frames } => {
                 self.resolver.add_stack(id, &frames);
-                let frames = frames.iter().map(|&(module, offset)| self.frame_id(module, offset, out)).collect();
-                write_record(&Record::Stack(Stack { id, frames }), out);
+                self.write_stack(id, Vec::new(), out);
+            }
+            Entry::PythonLine { id, source } => {
+                let frame = Frame { id: self.next_frame_id(), source: source.clone(), ..Frame::default() };
+                if self.python_frame_ids.insert(id, frame.id).is_some() {
+                    return Err(Problem::DamagedSpool);
+                }
+                self.resolver.add_python_line(id, source);
+                write_record(&Record::Frame(frame), out);
+            }
+            Entry::PythonStack { id, native, lines } => {
+                self.resolver.add_python_stack(id, native, &lines);
+                let python = lines.iter().filter_map(|line| self.python_frame_ids.get(line).copied()).collect();
+                self.write_stack(id, python, out);
             }
             Entry::Kernel(kernel) => write_record(&Record::Kernel(kernel), out),
             Entry::Coverage(coverage) => write_record(&Record::Coverage(coverage), out),
@@ -83,9 +97,19 @@ impl Journal {
         Ok(())
     }
 
+    fn write_stack(&mut self, id: u32, python: Vec<u32>, out: &mut Vec<u8>) {
+        let frames = self.resolver.native_frames(id).to_vec();
+        let frames = frames.into_iter().map(|(module, offset)| self.frame_id(module, offset, out)).collect();
+        write_record(&Record::Stack(Stack { id, frames, python }), out);
+    }
+
+    fn next_frame_id(&self) -> u32 {
+        (self.frame_ids.len() + self.python_frame_ids.len()) as u32
+    }
+
     /// Writes the frame's record the first time.
     fn frame_id(&mut self, module: u32, offset: u64, out: &mut Vec<u8>) -> u32 {
-        let id = self.frame_ids.len() as u32;
+        let id = self.next_frame_id();
         *self.frame_ids.entry((module, offset)).or_insert_with(|| {
             let mut sources = match self.frames {
                 Frames::Resolved => self.resolver.sources(module, offset).into_iter(),
