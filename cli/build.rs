@@ -46,6 +46,9 @@ fn build_shim(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
         .args(shared_unwinder()?)
         // C++ exceptions and thread cancellation unwind through the hooks.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
+        // A call passes through six crates.
+        .env("CARGO_PROFILE_RELEASE_LTO", "fat")
+        .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
         .env("CARGO_PROFILE_RELEASE_STRIP", "symbols")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CLIPPY_ARGS")

@@ -1,9 +1,10 @@
 //! The state of a process that has called CUDA. A forked child starts its own.
 
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 use umtrace_decode::Session;
 use umtrace_engine::{Asking, Call, Engine, Question};
 use umtrace_spool::Entry;
@@ -16,6 +17,8 @@ use crate::journal::Journal;
 use crate::reporter::Reporter;
 use crate::switch::turn_off;
 use crate::{coverage, lifecycle, lock};
+
+const SPINS_BEFORE_SLEEP: u32 = 500;
 
 pub static SESSION: Session = Session::new();
 
@@ -34,7 +37,7 @@ pub struct Process {
     pub reporter: Mutex<Reporter>,
     pub resolver: Mutex<Resolver>,
     /// Under it there is no CUDA call, loader call, unwinding, symbol lookup or printing.
-    engine: Mutex<Engine>,
+    engine: SpinMutex<Engine>,
     knows_devices: AtomicBool,
     calls: AtomicU64,
 }
@@ -62,7 +65,7 @@ impl Process {
             python_stacks: umtrace_python::PythonStacks::default(),
             reporter: Mutex::default(),
             resolver: Mutex::default(),
-            engine: Mutex::new(Engine::new(settings.portable_managed, PARENT_USED_CUDA.load(Ordering::Relaxed))),
+            engine: SpinMutex::new(Engine::new(settings.portable_managed, PARENT_USED_CUDA.load(Ordering::Relaxed))),
             knows_devices: AtomicBool::new(false),
             calls: AtomicU64::new(0),
             settings,
@@ -94,8 +97,24 @@ impl Process {
     }
 
     #[inline]
-    pub fn engine(&self) -> MutexGuard<'_, Engine> {
-        lock(&self.engine)
+    pub fn engine(&self) -> SpinMutexGuard<'_, Engine> {
+        self.engine.try_lock().unwrap_or_else(|| self.wait_for_engine())
+    }
+
+    /// The lock is held for tens of nanoseconds, and releasing a spin lock needs no locked instruction.
+    /// Sleeping lets a holder that was preempted run, whatever the threads' priorities.
+    #[cold]
+    fn wait_for_engine(&self) -> SpinMutexGuard<'_, Engine> {
+        loop {
+            for _ in 0..SPINS_BEFORE_SLEEP {
+                if let Some(engine) = (!self.engine.is_locked()).then(|| self.engine.try_lock()).flatten() {
+                    return engine;
+                }
+                std::hint::spin_loop();
+            }
+            // SAFETY: it reads one valid time. Unlike libc's wrapper, it is no cancellation point.
+            unsafe { libc::syscall(libc::SYS_nanosleep, &libc::timespec { tv_sec: 0, tv_nsec: 1000 }, 0usize) };
+        }
     }
 
     /// Runs one step of the engine, answering its questions outside the lock. Sets `has_news` if findings changed.

@@ -33,6 +33,8 @@ pub struct Conversion {
     decoder: Decoder,
     output: File,
     length: u64,
+    /// How much of the spool has its pages.
+    touched: u64,
     failed: bool,
 }
 
@@ -43,7 +45,15 @@ impl Conversion {
         let decoder = Decoder::new(file, frames).map_err(|problem| problem.at(spool))?;
         let trace = trace_path(spool);
         let output = claim(spool, &trace).map_err(|error| Problem::Io(error).at(&trace))?;
-        Ok(output.map(|output| Self { spool: spool.to_owned(), trace, decoder, output, length: 0, failed: false }))
+        Ok(output.map(|output| Self {
+            spool: spool.to_owned(),
+            trace,
+            decoder,
+            output,
+            length: 0,
+            touched: 0,
+            failed: false,
+        }))
     }
 
     pub fn trace_path(&self) -> &Path {
@@ -57,6 +67,8 @@ impl Conversion {
 
     /// Appends what is complete, and returns whether there was any.
     pub fn advance(&mut self) -> Result<bool, Error> {
+        // A new page costs more than all else in recording a call; here the program need not wait for it.
+        self.touched = self.decoder.file().touch_from(self.touched);
         let before = self.length;
         self.append_after(Decoder::look)?;
         Ok(self.length > before)

@@ -103,6 +103,10 @@ impl Resolver {
             let located = self.symbolizer.locate(&frames, api);
             let module = frames.get(located.index).map(|(module, _)| module.path.to_string_lossy().into_owned());
             Location {
+                through: frames
+                    .first()
+                    .map(|(first, _)| first.path.to_string_lossy().into_owned())
+                    .filter(|first| Some(first) != module.as_ref()),
                 offset: module.is_some().then_some(Hex(located.offset)),
                 module,
                 source: source_line(located.frame.file.as_deref(), located.frame.line),

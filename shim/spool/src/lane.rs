@@ -11,6 +11,10 @@ use crate::mapping::Chunk;
 use crate::spool::Saved;
 use crate::store::{Sealed, Words, body, fill};
 
+/// The cache lines, counted from a record's start, that its end and the next record take.
+const LINES_AHEAD: [usize; 4] = [2, 3, 4, 5];
+const LINE_WORDS: usize = 8;
+
 /// Where a lane stands. It passes to another thread when its own has ended.
 #[derive(Clone, Copy, Default)]
 pub struct Position {
@@ -53,6 +57,7 @@ impl Lane {
             self.change_chunk();
         }
         let Some(record) = self.record() else { return self.add_one(counters::LACKING) };
+        LINES_AHEAD.into_iter().for_each(|line| arch::prefetch(record.as_ptr().wrapping_add(line * LINE_WORDS)));
         let arguments = &arguments[..arguments.len().min(call::MAX_ARGUMENT_WORDS)];
         self.shape = Shape { api, arguments: arguments.len() as u8, ..Shape::default() };
         self.changes_allocations = false;

@@ -11,6 +11,8 @@ use crate::mapping::{self, Chunk, Chunks, Mapping};
 
 /// Chunks that calls may not take, so that findings are still saved once the file cannot grow.
 const RESERVED_CHUNKS: usize = 8;
+/// The file grows early, so that `umtrace run` can pay for its new pages in the program's place.
+const CHUNKS_AHEAD: usize = 32;
 const PREFAULT_CHUNKS: usize = 8;
 const MAX_CALLS_IN_CHUNK: u64 = (BODY_WORDS / call::FIXED_WORDS) as u64;
 
@@ -144,6 +146,10 @@ impl Store {
     pub fn take(&mut self, mapping: &Mapping, kind: u64) -> io::Result<Chunk> {
         let vital = !matches!(kind, kind::CALLS | kind::PINS);
         self.provide(mapping, if vital { 1 } else { 1 + RESERVED_CHUNKS }, vital)?;
+        if kind == kind::CALLS && self.keep_last.is_none() {
+            // A failure here shows when the chunks are needed.
+            let _ = self.provide(mapping, CHUNKS_AHEAD, false);
+        }
         let run = self.fresh.pop_front().ok_or(Errno::NOSPC)?;
         // A short program touches only a page or two of its first chunks.
         let index = self.root[root::CHUNKS].load(Relaxed);

@@ -48,7 +48,9 @@ impl Suppression {
             && accepts(&self.kernel, finding.kernel.as_deref(), Glob::matches_function)
             && accepts(&self.function, location.function.as_deref(), Glob::matches_function)
             && accepts(&self.file, location.file.as_deref(), Glob::matches_path)
-            && accepts(&self.library, location.module.as_deref(), Glob::matches_path)
+            && [&location.module, &location.through]
+                .iter()
+                .any(|path| accepts(&self.library, path.as_deref(), Glob::matches_path))
             && self.caller.as_ref().is_none_or(|glob| callers.any(|name| glob.matches_function(name)))
     }
 }

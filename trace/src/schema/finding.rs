@@ -63,6 +63,9 @@ pub struct Location {
     pub module: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<Hex>,
+    /// The library that called CUDA on this line's behalf, if that is not `module`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<String>,
     /// The text of the line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,

@@ -46,6 +46,10 @@ impl Decoder {
         })
     }
 
+    pub fn file(&self) -> &SpoolFile {
+        &self.file
+    }
+
     /// Whether a process still has the spool, exiting or not.
     pub fn is_held(&self) -> bool {
         self.file.is_held()

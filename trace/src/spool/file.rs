@@ -38,6 +38,15 @@ impl SpoolFile {
         self.0.try_lock_shared().is_err() || self.0.unlock().is_err()
     }
 
+    /// Reads the file from `start` on, which makes the kernel allocate and clear its pages. Returns its length.
+    pub fn touch_from(&self, start: u64) -> u64 {
+        let (mut buffer, mut offset) = (vec![0; CHUNK_BYTES], start);
+        while let Ok(bytes @ 1..) = self.0.read_at(&mut buffer, offset) {
+            offset += bytes as u64;
+        }
+        offset
+    }
+
     pub fn root(&self) -> Result<Root, Problem> {
         let mut words: Root = self.read(0, root::WORDS)?.try_into().map_err(|_| Problem::DamagedSpool)?;
         let present = self.0.metadata()?.len() / CHUNK_BYTES as u64;
