@@ -7,8 +7,12 @@ use umtrace_trace::render::escape;
 use crate::failure::Failure;
 
 pub fn to_stdout(bytes: &[u8]) -> Result<(), Failure> {
+    stream_to_stdout(|stdout| stdout.write_all(bytes))
+}
+
+pub fn stream_to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot print: {error}").into()),
         _ => Ok(()),
     }

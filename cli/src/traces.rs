@@ -91,11 +91,16 @@ impl Opener {
 
     /// Adds one process to `report`.
     pub fn read(&self, path: &Path, report: &mut Report) -> Result<(), Error> {
+        self.open_for(path, report)?.map_or(Ok(()), |mut reader| report.read(&mut reader))
+    }
+
+    /// As `open`, but an empty spool only leaves a notice in `report`.
+    pub fn open_for(&self, path: &Path, report: &mut Report) -> Result<Option<Reader>, Error> {
         match self.open(path) {
-            Ok(mut reader) => report.read(&mut reader),
+            Ok(reader) => Ok(Some(reader)),
             Err(error @ Error { problem: Problem::EmptySpool, .. }) => {
                 report.add_notice(&Notice { kind: NoticeKind::Other, message: error.to_string() });
-                Ok(())
+                Ok(None)
             }
             Err(error) => Err(error),
         }

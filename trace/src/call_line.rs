@@ -118,6 +118,11 @@ impl<'a> LaunchLine<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// The JSON object itself.
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
     pub fn iter(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
         let mut scanner = Scanner::new(self.0);
         std::iter::from_fn(move || {

@@ -1,12 +1,19 @@
 //! The formats of `umtrace report`, one file each.
 
+mod html;
 mod json;
 mod junit;
+mod perfetto;
 mod sarif;
 mod text;
+mod view;
+
+use std::io;
 
 use clap::ValueEnum;
-use umtrace_trace::report::Report;
+
+use view::Text;
+pub use view::View;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -14,6 +21,8 @@ pub enum Format {
     Json,
     Sarif,
     Junit,
+    Html,
+    Perfetto,
 }
 
 /// What the user asked for. A format heeds what applies to it.
@@ -24,12 +33,14 @@ pub struct Style {
 }
 
 impl Format {
-    pub fn render(self, report: &Report, style: Style) -> String {
-        match self {
-            Self::Text => text::render(report, style),
-            Self::Json => json::render(report),
-            Self::Sarif => sarif::render(report),
-            Self::Junit => junit::render(report, style),
-        }
+    pub fn view(self) -> io::Result<Box<dyn View>> {
+        Ok(match self {
+            Self::Text => Box::new(Text(text::render)),
+            Self::Json => Box::new(Text(|report, _| json::render(report))),
+            Self::Sarif => Box::new(Text(|report, _| sarif::render(report))),
+            Self::Junit => Box::new(Text(junit::render)),
+            Self::Html => Box::new(html::Page::new()?),
+            Self::Perfetto => Box::new(perfetto::Perfetto::new()?),
+        })
     }
 }

@@ -20,7 +20,7 @@ use folding::Folded;
 use story::Process;
 pub use story::{Fate, LastCall, Story, Thread};
 pub use story_text::{Identity, process_list, process_name};
-pub use text::TextOptions;
+pub use text::{TextOptions, unseen};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Summary {

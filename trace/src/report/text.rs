@@ -95,7 +95,8 @@ fn seen(summary: &Summary) -> Vec<String> {
     lines
 }
 
-fn unseen(summary: &Summary) -> Vec<String> {
+/// What the report does not cover, a line each. Not escaped.
+pub fn unseen(summary: &Summary) -> Vec<String> {
     // A framework holds many stripped runtimes, so libraries with the same reason share a line.
     let mut gaps: Vec<_> = summary.coverage.iter().filter(|coverage| coverage.unseen.is_some()).collect();
     gaps.sort_by_key(|coverage| &coverage.unseen);
