@@ -1,5 +1,6 @@
 //! The harness of the end-to-end tests: builds CUDA programs against the simulator and runs umtrace on them.
 
+pub mod night;
 pub mod steps;
 pub mod tools;
 

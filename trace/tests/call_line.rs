@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use umtrace_trace::schema::Record;
 use umtrace_trace::{CallLine, Fields, Reader, Skimmed};
 
-const TRACE: &str = include_str!("version-1.jsonl");
+const TRACE: &str = include_str!("../../fixtures/traces/version-1.jsonl");
 const EVERY_FIELD: &str = concat!(
     r#"{"type":"call","seq":9,"api":"a\"é\n","args":{"k\\":[1,-2.5,{"x":null}],"s":"},\"","t":true},"out":{"p":"0x1"},"#,
     r#""status":"7","thread":1,"device":2,"time":3,"duration":4,"stack":5,"stream":"0x6","#,

@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use umtrace_trace::schema::Record;
 use umtrace_trace::{Error, Reader, Skimmed};
 
-const TRACE: &str = include_str!("version-1.jsonl");
+const TRACE: &str = include_str!("../../fixtures/traces/version-1.jsonl");
 
 fn open(bytes: impl Into<Vec<u8>>) -> Result<Reader, Error> {
     Reader::new(Path::new("t"), Cursor::new(bytes.into()))

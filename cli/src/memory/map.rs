@@ -18,11 +18,11 @@ pub struct Run {
     pub hole: Option<u64>,
 }
 
-/// `blocks` are in order of address.
-pub fn runs<'a>(blocks: impl Iterator<Item = &'a Allocation>) -> Vec<Run> {
+/// `blocks` are all that are live, in order of address: what another owner holds is no hole.
+pub fn runs<'a>(blocks: impl Iterator<Item = &'a Allocation>, owner: Option<u32>) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for &block in blocks.filter(|block| block.kind != MemoryKind::Array) {
-        if let Some(run) = runs.last_mut() {
+        if let Some(run) = runs.last_mut().filter(|run| run.last.owner() == block.owner()) {
             let gap = block.address.saturating_sub(run.last.end());
             if gap < ALIGNMENT && (run.last.kind, run.last.stack) == (block.kind, block.stack) {
                 (run.last, run.count, run.bytes) = (block, run.count + 1, run.bytes.saturating_add(block.bytes));
@@ -32,5 +32,6 @@ pub fn runs<'a>(blocks: impl Iterator<Item = &'a Allocation>) -> Vec<Run> {
         }
         runs.push(Run { first: block, last: block, count: 1, bytes: block.bytes, hole: None });
     }
+    runs.retain(|run| run.first.owner() == owner);
     runs
 }

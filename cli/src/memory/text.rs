@@ -37,7 +37,7 @@ pub fn render(name: &str, history: &History, options: &MemoryOptions) -> String 
         text += &holdings(&holders.at_peak(catalog), limit(HOLDERS_SHOWN));
         text += &format!("  {moment}: {}\n", Bytes(total.live_bytes));
         text += &holdings(&holders.now(catalog), limit(HOLDERS_SHOWN));
-        let runs = map::runs(history.allocations.live().filter(|block| block.owner() == owner));
+        let runs = map::runs(history.allocations.live(), owner);
         if !runs.is_empty() {
             text += &format!("  address map {moment}: {}\n", holes(&runs));
             text += &address_map(&runs, holders, history, limit(RUNS_SHOWN));

@@ -5,7 +5,7 @@ use umtrace_engine::text::{Bytes, Count};
 use umtrace_trace::render::{counted, describe};
 use umtrace_trace::schema::Finding;
 
-use super::history::{History, Shortage};
+use super::history::{History, Reading, Shortage};
 use super::holders::Holding;
 
 /// Fewer allocations from one place are a program's buffers, not a trend.
@@ -19,7 +19,7 @@ pub fn answers(history: &History) -> Vec<(&'static str, String)> {
             answers.push(("out of memory?", out_of_memory(history, shortage)));
             let explained = findings(history, Rule::OutOfMemory).max_by_key(|finding| finding.call);
             answers.extend(explained.map(|finding| ("", finding.message.clone())));
-            answers.push(("fragmentation?", fragmentation(shortage)));
+            answers.push(("fragmentation?", fragmentation(shortage, explained)));
         }
         None => {
             answers.push(("out of memory?", "no: no recorded call ran out".into()));
@@ -61,19 +61,30 @@ fn out_of_memory(history: &History, shortage: &Shortage) -> String {
     format!("yes: {call} could not get {asked} while the process held {held} there{}", times.unwrap_or_default())
 }
 
-fn fragmentation(shortage: &Shortage) -> String {
-    let (Some(asked), Some(reading)) = (shortage.asked, shortage.reading) else {
-        return "only if more was free than was asked for; the trace lacks one of those figures".into();
+fn fragmentation(shortage: &Shortage, finding: Option<&Finding>) -> String {
+    let measured = finding.filter(|finding| finding.call == shortage.call.seq).and_then(free_and_total);
+    let (free, total, source) = match (measured, shortage.reading) {
+        (Some((free, total)), _) => (free, total, String::new()),
+        (None, Some(Reading { seq, total, available })) => {
+            (available.saturating_sub(shortage.held), total, format!(" (going by the query at call {seq})"))
+        }
+        (None, None) => return "unknown: the trace does not say how much was free".into(),
     };
-    let free = reading.available.saturating_sub(shortage.held);
-    let evidence = format!("going by the query at call {}, {} were free", reading.seq, Bytes(free));
-    if asked > reading.total {
-        format!("no: the request exceeds the whole device, which has {}", Bytes(reading.total))
+    let Some(asked) = shortage.asked else { return "unknown: the trace does not say how much was asked for".into() };
+    let evidence = format!("{} were free{source}", Bytes(free));
+    if asked > total {
+        format!("no: the request exceeds the whole device, which has {}", Bytes(total))
     } else if asked > free {
         format!("no: {evidence}, which is too few")
     } else {
         format!("probably: {evidence}, which is enough, unless another process took them meanwhile")
     }
+}
+
+/// What umtrace asked the driver at the failure, which only the finding's text records.
+fn free_and_total(finding: &Finding) -> Option<(u64, u64)> {
+    let number_after = |words| finding.message.split_once(words)?.1.split(' ').next()?.replace(',', "").parse().ok();
+    Some((number_after("which has ")?, number_after(" free of ")?))
 }
 
 fn leak(history: &History) -> String {

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::{Hex, Wide};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Call {
     pub seq: u64,
     pub api: String,
@@ -55,6 +56,7 @@ impl Call {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Allocated {
     pub address: Hex,
     pub bytes: Wide,
@@ -62,6 +64,7 @@ pub struct Allocated {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum MemoryKind {
     Device,
@@ -80,6 +83,7 @@ pub enum MemoryKind {
 
 /// A copy, memset, prefetch or advice. A side that is no address (an array, say) is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Transfer {
     pub bytes: Wide,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +93,7 @@ pub struct Transfer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Launch {
     /// The id of a `kernel` record.
     pub kernel: u32,

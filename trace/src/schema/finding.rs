@@ -6,10 +6,13 @@ use umtrace_engine::{Rule, Severity};
 use super::Hex;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     /// Unique in its process.
     pub id: u32,
+    #[cfg_attr(test, schemars(schema_with = "super::json_schema::rule"))]
     pub rule: Rule,
+    #[cfg_attr(test, schemars(schema_with = "super::json_schema::severity"))]
     pub severity: Severity,
     pub message: String,
     pub help: String,
@@ -39,6 +42,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Related {
     pub label: String,
     pub location: Location,
@@ -50,6 +54,7 @@ pub struct Related {
 
 /// `file`, `line` and `function` are always written, as `null` if unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Location {
     pub file: Option<String>,
     pub line: Option<u32>,

@@ -4,6 +4,8 @@
 
 mod call;
 mod finding;
+#[cfg(test)]
+mod json_schema;
 mod number;
 
 use std::collections::BTreeMap;
@@ -17,6 +19,7 @@ pub use number::{FIRST_INEXACT, Hex, Wide, parse_integer};
 pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Record {
     Header(Header),
@@ -31,10 +34,12 @@ pub enum Record {
     End(End),
     /// A type that a later release added.
     #[serde(other)]
+    #[cfg_attr(test, schemars(skip))]
     Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Header {
     pub version: u32,
     pub pid: u32,
@@ -51,6 +56,7 @@ pub struct Header {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Module {
     pub id: u32,
     pub path: String,
@@ -61,6 +67,7 @@ pub struct Module {
 
 /// One return address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Frame {
     pub id: u32,
     /// `None` for generated code; `offset` is then the address.
@@ -75,6 +82,7 @@ pub struct Frame {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
@@ -85,6 +93,7 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stack {
     pub id: u32,
     /// Frame ids, innermost first.
@@ -95,12 +104,14 @@ pub struct Stack {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Kernel {
     pub id: u32,
     pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Layer {
     Driver,
@@ -109,6 +120,7 @@ pub enum Layer {
 
 /// A CUDA library in the process, and how much of it was watched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Coverage {
     pub layer: Layer,
     /// The object that holds the library.
@@ -124,12 +136,14 @@ pub struct Coverage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Notice {
     pub kind: NoticeKind,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum NoticeKind {
     /// Later calls were not checked, or findings were lost, so the run cannot count as clean.
@@ -141,6 +155,7 @@ pub enum NoticeKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Ending {
     Exit(i32),
@@ -148,6 +163,7 @@ pub enum Ending {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct End {
     /// `None` when nobody saw the process end.
     #[serde(skip_serializing_if = "Option::is_none")]
