@@ -48,6 +48,10 @@ impl Model {
                 if let Some(event) = self.streams.events.get_mut(&event) {
                     self.order.record(state.timeline(), &mut event.mark);
                     event.capture = state.capturing.map(|capturing| capturing.capture);
+                    // Another process may wait for it, and tell this one.
+                    if event.interprocess {
+                        self.order.doubt_the_past();
+                    }
                 }
             }
             Op::AwaitEvent { event } => self.await_event(event),
