@@ -1,5 +1,6 @@
 //! The project's chores. Each does its own set-up.
 
+mod bench;
 mod demo;
 mod generate;
 mod workspace;
@@ -8,7 +9,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask demo | test [--long] [CARGO TEST ARGS...] | generate [--check]";
+const USAGE: &str =
+    "usage: cargo xtask demo | bench [OPTIONS] | test [--long] [CARGO TEST ARGS...] | generate [--check]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -24,6 +26,7 @@ fn main() -> ExitCode {
 fn dispatch(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["demo"] => demo::run(),
+        ["bench", rest @ ..] => bench::run(rest),
         ["test", "--long", rest @ ..] => test(rest).and_then(|()| test_install_routes()),
         ["test", rest @ ..] => test(rest),
         ["generate"] => generate::run(false),
