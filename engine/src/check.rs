@@ -1,7 +1,7 @@
 //! One look at one call: the model to read, and the findings and questions that come of it.
 
 use crate::model::Model;
-use crate::model::memory::{Freed, Kind};
+use crate::model::memory::Freed;
 use crate::op::{Kernel, Residence};
 use crate::{Asking, Call, Failure, Finding, Place, Question, Rule, Severity};
 
@@ -95,9 +95,7 @@ impl<'a> Check<'a> {
     #[inline]
     pub fn freed(&mut self, address: u64) -> Option<&'a Freed> {
         let freed = self.model.memory.freed_at(address)?;
-        // The driver still knows pool memory, and reserved ranges, after their release.
-        let certain = matches!(freed.allocation.kind, Kind::Pool(_)) || self.faulted;
-        (certain || self.residence(address) == Residence::Nothing).then_some(freed)
+        (self.faulted || self.residence(address) == Residence::Nothing).then_some(freed)
     }
 }
 

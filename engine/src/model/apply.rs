@@ -103,9 +103,7 @@ impl Model {
     }
 
     pub fn await_device(&mut self, call: &Call) {
-        if let Some(context) = call.context {
-            self.order.complete_context(context.handle);
-        }
+        call.device().into_iter().for_each(|device| self.order.complete_device(device));
     }
 
     fn allocate(&mut self, call: &Call, base: u64, size: u64, allocator: Allocator) {
@@ -181,9 +179,13 @@ impl Model {
                 break;
             }
         }
-        let was_pooled =
-            self.memory.freed_at(address).is_some_and(|freed| matches!(freed.allocation.kind, Kind::Pool(_)));
+        let freed = self.memory.freed_at(address).map(|freed| &freed.allocation);
+        let (was_pooled, home) =
+            freed.map_or((false, None), |freed| (matches!(freed.kind, Kind::Pool(_)), freed.device));
         if succeeded && address != 0 && !was_pooled && !matches!(releaser, Releaser::FreeAsync(_)) {
+            home.filter(|&home| Some(home) != call.device())
+                .into_iter()
+                .for_each(|home| self.order.complete_device(home));
             self.await_device(call);
         }
     }
@@ -198,7 +200,7 @@ impl Model {
                 self.memory.remove(slot);
             }
         }
-        self.order.complete_context(context);
+        self.await_device(call);
         self.streams.destroy_context(&mut self.order, context, call.origin);
     }
 
@@ -211,7 +213,9 @@ impl Model {
             && self.memory.from(address & !PINNED_BLOCK_MASK).next().is_some_and(|(_, near)| {
                 near.base <= address | PINNED_BLOCK_MASK && matches!(near.kind, Kind::Pinned | Kind::Managed)
             });
-        let residence = if block_kept { Residence::Nothing } else { residence };
+        // It also knows a pool's whole range, whatever is allocated from it.
+        let pool_kept = residence == Residence::Cuda && freed.is_some_and(|freed| matches!(freed.kind, Kind::Pool(_)));
+        let residence = if block_kept || pool_kept { Residence::Nothing } else { residence };
         if residence != Residence::Nothing {
             self.memory.forget_freed(address, address.saturating_add(1));
         }
@@ -251,7 +255,7 @@ impl Model {
     }
 
     fn join_capture(&mut self, call: &Call, stream: Stream, capture: u64) -> StreamState {
-        let timeline = self.order.open(Role::NonBlocking, CAPTURE_CONTEXT);
+        let timeline = self.order.open(Role::NonBlocking, None);
         self.graphs.captures.entry(capture).and_modify(|capture| capture.timelines.push(timeline));
         self.stream(stream, call);
         self.streams.set_capturing(stream, call, Capturing { capture, timeline });
@@ -267,8 +271,6 @@ impl Model {
     }
 }
 
-/// No real context has this handle, so no sync completes captured work.
-const CAPTURE_CONTEXT: u64 = u64::MAX;
 const PINNED_BLOCK_MASK: u64 = (2 << 20) - 1;
 
 /// Unregistered memory is still the program's, a graph's comes back at each replay, and a symbol's on reload.

@@ -37,7 +37,8 @@ pub enum Role {
 
 struct Timeline {
     role: Role,
-    context: u64,
+    /// `None` for captured work, which no sync completes.
+    device: Option<u32>,
     last: u64,
     done: u64,
     clock: Clock,
@@ -57,7 +58,7 @@ struct Timeline {
 pub struct Order {
     timelines: Vec<Timeline>,
     vacant: Vec<StreamId>,
-    /// Streams that have had work since their context was last waited for.
+    /// Streams that have had work since their device was last waited for.
     busy: Vec<StreamId>,
     tick: u64,
     /// Work up to this tick may have been waited for in a way that the model cannot see.
@@ -66,10 +67,10 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn open(&mut self, role: Role, context: u64) -> StreamId {
+    pub fn open(&mut self, role: Role, device: Option<u32>) -> StreamId {
         let timeline = Timeline {
             role,
-            context,
+            device,
             last: self.tick,
             done: self.tick,
             clock: Vec::with_capacity(4),
@@ -166,11 +167,12 @@ impl Order {
         self.complete(last);
     }
 
-    pub fn complete_context(&mut self, context: u64) {
+    /// A sync waits for one context only, but green contexts make it unsure which streams that covers.
+    pub fn complete_device(&mut self, device: u32) {
         let mut index = 0;
         while let Some(&id) = self.busy.get(index) {
             let timeline = self.timeline(id);
-            if timeline.context == context {
+            if timeline.device == Some(device) {
                 let last = Moment { stream: id, tick: timeline.last };
                 self.complete_through(last);
                 self.timeline(id).in_busy = false;
@@ -305,9 +307,9 @@ mod tests {
         #[test]
         fn agrees_with_reachability(steps in prop::collection::vec((0..20u8, 0..5usize, 0..3usize), 1..80)) {
             let (mut order, mut graph) = (Order::default(), Graph::default());
-            let legacy = order.open(Role::Legacy, 1);
+            let legacy = order.open(Role::Legacy, Some(0));
             let role = |stream| if BLOCKING.contains(&stream) { Role::Blocking { legacy } } else { Role::NonBlocking };
-            let mut ids: Vec<_> = [legacy].into_iter().chain((1..5).map(|stream| order.open(role(stream), 1))).collect();
+            let mut ids: Vec<_> = [legacy].into_iter().chain((1..5).map(|stream| order.open(role(stream), Some(0)))).collect();
             let (mut marks, mut work) = (<[Mark; 3]>::default(), Vec::<Moment>::new());
             for (action, stream, event) in steps {
                 if action < 17 {
@@ -341,12 +343,12 @@ mod tests {
                     }
                     18 if stream != LEGACY => {
                         order.retire(ids[stream]);
-                        ids[stream] = order.open(role(stream), 1);
+                        ids[stream] = order.open(role(stream), Some(0));
                         let past = std::mem::take(&mut graph.past[stream]);
                         graph.orphans.extend(past.into_iter().filter(|_| BLOCKING.contains(&stream)));
                     }
                     19 if event == 0 => {
-                        order.complete_context(1);
+                        order.complete_device(0);
                         graph.done.extend(work.iter().map(|moment| moment.tick));
                     }
                     _ => {}

@@ -61,7 +61,7 @@ impl Model {
 
     #[inline]
     pub fn transfer(&mut self, call: &Call, transfer: &Transfer, sides: &Sides, races: &mut Vec<Race>) {
-        let queued = self.enqueue(call, transfer.stream);
+        let mut queued = self.enqueue(call, transfer.stream);
         let kind = |index: usize| sides[index].as_ref().and_then(|side| side.slot).map(|slot| &self.memory[slot].kind);
         let on_device = |index: usize| match sides[index] {
             Some(_) => kind(index).is_some_and(|kind| !kind.is_host() && *kind != Kind::Managed),
@@ -76,10 +76,16 @@ impl Model {
         let staged = on_device(0) && pageable(1);
         let waits = blocks && !staged && !(on_device(0) && from_device);
 
-        let mut queued = queued;
+        // On a default stream, a copy of another device's memory is ordered with that device's work too.
+        let mut homes = sides.iter().filter_map(|side| self.memory[side.as_ref()?.slot?].device);
+        let spans_devices =
+            !matches!(transfer.stream, Stream::Handle(_)) && homes.any(|home| Some(home) != call.device());
         let earlier = queued.moment;
         if blocks && staged {
             queued.moment = self.order.enqueue(earlier.stream);
+        }
+        if spans_devices && moves_data {
+            self.order.doubt_the_past();
         }
         for side in sides.iter().flatten() {
             let Some(slot) = side.slot else { continue };

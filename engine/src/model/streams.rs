@@ -118,7 +118,7 @@ impl Streams {
         if let Stream::Handle(handle) = stream {
             self.destroyed.remove(&handle);
         }
-        let id = order.open(role, call.context.map_or(0, |context| context.handle));
+        let id = order.open(role, call.device());
         let state = StreamState { id, context: call.context, created: None, capturing: None };
         self.streams.entry(Key::new(stream, call)).insert_entry(state).into_mut()
     }

@@ -92,7 +92,8 @@ pub fn check(check: &mut Check) {
 
     let noticed = innocent(check.call);
     let Some(((guilty, launched), others)) = listed.split_first() else {
-        let message = format!("the device {deed} with no launch pending, so a copy or memset, or a launch out of sight, did it");
+        let message =
+            format!("the device {deed} with no launch pending, so a copy or memset, or a launch out of sight, did it");
         check.report(Rule::KernelFault, Severity::Error, message).label(noticed.label).help(HELP);
         return;
     };

@@ -8,7 +8,8 @@
 //! Copies and memsets have exact ranges, so a race between them is an error. A kernel's range is
 //! unknown (`const T*` reads, `T*` may write), so it races only with an operation on the whole
 //! allocation, never with another kernel, and that is a warning. Where order may come from something
-//! unseen (IPC, stream memory operations, host callbacks, hand-built graphs) the rule is silent.
+//! unseen (IPC, stream memory operations, host callbacks, hand-built graphs, a default-stream copy of
+//! another device's memory) the rule is silent.
 //!
 //! ## Wrong
 //! ```cuda

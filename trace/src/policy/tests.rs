@@ -31,6 +31,14 @@ fn all_keys_of_a_table_must_match_but_any_table_may() {
 }
 
 #[test]
+fn a_library_between_the_line_and_cuda_can_be_named() {
+    let mut finding = finding();
+    finding.location.through = Some("/usr/lib/libvendor.so.3".into());
+    Config::parse("[[suppress]]\nlibrary = 'libvendor.so*'").unwrap().apply(&mut finding);
+    assert!(finding.suppressed);
+}
+
+#[test]
 fn levels_change_severity() {
     assert_eq!(applied("warn = ['extent-overflow']").severity, Severity::Warning);
     assert!(applied("allow = ['extent-overflow']").suppressed);

@@ -90,7 +90,7 @@ fn seen(summary: &Summary) -> Vec<String> {
             counted(summary.launches, "launch", "launches"),
         ));
     }
-    let watched = join(summary.coverage.iter().filter(|coverage| coverage.hooked > 0).map(library));
+    let watched = libraries(summary.coverage.iter().filter(|coverage| coverage.hooked > 0));
     lines.extend((!watched.is_empty()).then(|| format!("watched: {watched}")));
     lines
 }
@@ -102,7 +102,7 @@ pub fn unseen(summary: &Summary) -> Vec<String> {
     gaps.sort_by_key(|coverage| &coverage.unseen);
     let line = |same: &[&Coverage]| {
         let reason = same[0].unseen.as_deref().unwrap_or_default();
-        format!("not seen: {}: {reason}", join(same.iter().copied().map(library)))
+        format!("not seen: {}: {reason}", libraries(same.iter().copied()))
     };
     let mut lines: Vec<_> = gaps.chunk_by(|a, b| a.unseen == b.unseen).map(line).collect();
     if summary.calls_lacking > 0 {
@@ -116,13 +116,17 @@ pub fn unseen(summary: &Summary) -> Vec<String> {
     lines
 }
 
-fn library(coverage: &Coverage) -> String {
-    let name = file_name(&coverage.path);
-    match coverage.layer {
-        Layer::Driver => format!("the driver {name}"),
-        Layer::Runtime if coverage.is_static => format!("the static runtime in {name}"),
-        Layer::Runtime => format!("the runtime {name}"),
-    }
+/// A framework holds many static runtimes, so they share one phrase.
+fn libraries<'a>(coverage: impl Iterator<Item = &'a Coverage>) -> String {
+    let (linked_in, shared): (Vec<_>, Vec<_>) = coverage.partition(|coverage| coverage.is_static);
+    let holders = join(linked_in.iter().map(|coverage| file_name(&coverage.path).to_owned()));
+    let plural = if linked_in.len() > 1 { "s" } else { "" };
+    let linked_in = (!linked_in.is_empty()).then(|| format!("the static runtime{plural} in {holders}"));
+    let shared = shared.iter().map(|coverage| {
+        let kind = if coverage.layer == Layer::Driver { "driver" } else { "runtime" };
+        format!("the {kind} {}", file_name(&coverage.path))
+    });
+    join(shared.chain(linked_in))
 }
 
 fn join(parts: impl Iterator<Item = String>) -> String {
