@@ -18,6 +18,11 @@ def main(path: str) -> None:
     unended: dict[int, dict[str, Any]] = {}
     ended_at: dict[int, int] = {}
     events = []
+    names: dict[int, str] = {}
+    keys: dict[int, str] = {}
+    texts: dict[int, str] = {}
+    cleared = [packet.sequence_flags == packet.SEQ_INCREMENTAL_STATE_CLEARED for packet in trace.packet]
+    assert cleared[0] and not any(cleared[1:])
     for packet in trace.packet:
         assert packet.trusted_packet_sequence_id
         if packet.HasField("track_descriptor"):
@@ -25,6 +30,10 @@ def main(path: str) -> None:
             assert track.uuid not in tracks and (track.HasField("process") or track.parent_uuid in tracks)
             tracks[track.uuid] = track
             continue
+        assert packet.sequence_flags == packet.SEQ_NEEDS_INCREMENTAL_STATE
+        names |= {name.iid: name.name for name in packet.interned_data.event_names}
+        keys |= {key.iid: key.name for key in packet.interned_data.debug_annotation_names}
+        texts |= {text.iid: text.str.decode() for text in packet.interned_data.debug_annotation_string_values}
         event, time = packet.track_event, packet.timestamp
         track = tracks[event.track_uuid]
         assert (event.type == TrackEvent.TYPE_COUNTER) == (track.counter.unit == CounterDescriptor.UNIT_SIZE_BYTES)
@@ -34,8 +43,12 @@ def main(path: str) -> None:
             continue
         process = tracks[track.parent_uuid].process
         entry = {"pid": process.pid, "process": process.process_name, "track": track.name, "time": time}
-        entry |= {"name": event.name, "value": event.counter_value}
-        entry |= {note.name: getattr(note, note.WhichOneof("value")) for note in event.debug_annotations}
+        entry |= {"name": names[event.name_iid] if event.name_iid else event.name, "value": event.counter_value}
+        for note in event.debug_annotations:
+            value = getattr(note, note.WhichOneof("value"))
+            entry[keys[note.name_iid] if note.name_iid else note.name] = (
+                texts[value] if note.string_value_iid else value
+            )
         if event.type == TrackEvent.TYPE_SLICE_BEGIN:
             assert track.uuid not in unended and time >= ended_at.get(track.uuid, 0), f"slices overlap: {entry}"
             unended[track.uuid] = entry

@@ -60,7 +60,7 @@ impl Page {
     }
 
     fn end_process(&mut self) -> io::Result<()> {
-        self.blocks.close()?;
+        self.blocks.flush()?;
         self.processes.extend(self.reading.take().map(Reading::finish));
         Ok(())
     }

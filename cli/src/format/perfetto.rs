@@ -38,8 +38,8 @@ impl Perfetto {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.write_all(&self.packets.0)?;
-        self.packets.0.clear();
+        self.file.write_all(&self.packets.bytes)?;
+        self.packets.bytes.clear();
         Ok(())
     }
 }
@@ -106,7 +106,7 @@ impl Process {
 
         let thread = tracks.thread(call.thread, packets);
         packets.event(begin, thread, EventType::Begin, |slice| {
-            slice.text(event::NAME, &call.api).annotate_number("seq", call.seq);
+            slice.name(&call.api).annotate_number("seq", call.seq);
             slice.annotate("status", call.status.as_deref().unwrap_or("never returned"));
             kernel.inspect(|kernel| _ = slice.annotate("kernel", kernel));
             call.device.inspect(|&device| _ = slice.annotate_number("device", device.into()));
@@ -125,7 +125,7 @@ impl Process {
             let end = end.filter(|_| begin >= stream.busy_until);
             let kind = if end.is_some() { EventType::Begin } else { EventType::Instant };
             packets.event(begin, stream.uuid, kind, |slice| {
-                slice.text(event::NAME, kernel.unwrap_or(&call.api)).annotate_number("seq", call.seq)
+                slice.name(kernel.unwrap_or(&call.api)).annotate_number("seq", call.seq)
             });
             if let Some(end) = end {
                 packets.event(end, stream.uuid, EventType::End, |slice| slice);
@@ -148,12 +148,12 @@ impl Process {
             let name = format!("{:?}[{}]", finding.severity, finding.rule).to_lowercase();
             let time = times.get(&finding.call).copied().flatten().unwrap_or(self.latest);
             packets.event(time, track, EventType::Instant, |mark| {
-                mark.text(event::NAME, &name).annotate("message", &escape(&finding.message));
+                mark.name(&name).annotate("message", &escape(&finding.message));
                 mark.annotate("place", &describe(&finding.location)).annotate("help", &escape(&finding.help));
                 mark.annotate_number("count", finding.count).annotate_number("seq", finding.call)
             });
         }
-        packets.event(self.latest, track, EventType::Instant, |mark| mark.text(event::NAME, &self.fate.to_string()));
+        packets.event(self.latest, track, EventType::Instant, |mark| mark.name(&self.fate.to_string()));
         Ok(())
     }
 }

@@ -10,6 +10,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::mem;
 use std::os::unix::fs::FileExt;
+use std::panic::resume_unwind;
+use std::thread::{self, JoinHandle};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
@@ -64,12 +66,16 @@ pub struct Blocks {
     file: BufWriter<File>,
     file_bytes: u64,
     closed: Vec<Block>,
+    /// Being deflated on another thread, while the next one is filled.
+    closing: Option<(Block, Vec<u8>, Deflating)>,
     open: OpenBlock,
 }
 
+type Deflating = JoinHandle<io::Result<Vec<u8>>>;
+
 impl Blocks {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { file: scratch_file()?, file_bytes: 0, closed: Vec::new(), open: OpenBlock::default() })
+        Ok(Self { file: scratch_file()?, file_bytes: 0, closed: Vec::new(), closing: None, open: OpenBlock::default() })
     }
 
     pub fn add(&mut self, process: usize, call: &CallLine, row: Row) -> io::Result<()> {
@@ -93,15 +99,29 @@ impl Blocks {
         if block.calls == BLOCK_CALLS || *detail_bytes > BLOCK_DETAIL_BYTES { self.close() } else { Ok(()) }
     }
 
-    /// Ends the block that is being filled, as must be done at the end of each process.
-    pub fn close(&mut self) -> io::Result<()> {
+    /// Stores every call so far, as must be done at the end of each process.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.close()?;
+        self.store()
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        self.store()?;
         let OpenBlock { block, columns, details, .. } = mem::take(&mut self.open);
-        if block.calls == 0 {
-            return Ok(());
+        if block.calls > 0 {
+            let deflating = thread::Builder::new().spawn(|| {
+                let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
+                encoder.write_all(Vec::from_iter(details).join("\n").as_bytes())?;
+                encoder.finish()
+            })?;
+            self.closing = Some((block, columns, deflating));
         }
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(Vec::from_iter(details).join("\n").as_bytes())?;
-        let details = encoder.finish()?;
+        Ok(())
+    }
+
+    fn store(&mut self) -> io::Result<()> {
+        let Some((block, columns, deflating)) = self.closing.take() else { return Ok(()) };
+        let details = deflating.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         self.closed.push(Block { position: self.file_bytes, part_bytes: [columns.len(), details.len()], ..block });
         self.file_bytes += (columns.len() + details.len()) as u64;
         self.file.write_all(&columns)?;

@@ -1,5 +1,9 @@
 //! The part of Perfetto's protobuf schema that a trace of track events needs, and its encoding.
 
+use std::mem;
+
+use foldhash::HashMap;
+
 use crate::format::view::push_varint;
 
 pub const TRACE_PACKET: u64 = 1;
@@ -8,6 +12,8 @@ pub mod packet {
     pub const TIMESTAMP: u64 = 8;
     pub const SEQUENCE_ID: u64 = 10;
     pub const TRACK_EVENT: u64 = 11;
+    pub const INTERNED_DATA: u64 = 12;
+    pub const SEQUENCE_FLAGS: u64 = 13;
     pub const TRACK_DESCRIPTOR: u64 = 60;
 }
 
@@ -33,15 +39,32 @@ pub mod event {
     pub const ANNOTATION: u64 = 4;
     pub const TYPE: u64 = 9;
     pub const TRACK_UUID: u64 = 11;
-    pub const NAME: u64 = 23;
     pub const COUNTER_VALUE: u64 = 30;
 }
 
 pub mod annotation {
     pub const NUMBER: u64 = 3;
-    pub const TEXT: u64 = 6;
-    pub const NAME: u64 = 10;
 }
+
+/// Values of `packet::SEQUENCE_FLAGS`.
+const STATE_CLEARED: u64 = 1;
+const NEEDS_STATE: u64 = 2;
+
+/// A kind of text that is sent once and then named by an id, with the fields that go with it.
+struct Table {
+    index: usize,
+    definition: u64,
+    by_id: u64,
+    inline: u64,
+}
+
+const EVENT_NAMES: Table = Table { index: 0, definition: 2, by_id: 10, inline: 23 };
+const ANNOTATION_NAMES: Table = Table { index: 1, definition: 3, by_id: 1, inline: 10 };
+const ANNOTATION_TEXTS: Table = Table { index: 2, definition: 29, by_id: 17, inline: 6 };
+const DEFINED_ID: u64 = 1;
+const DEFINED_TEXT: u64 = 2;
+/// Past this, new texts are written out each time.
+const MAX_INTERNED_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub enum EventType {
@@ -55,66 +78,106 @@ const LENGTH_DELIMITED: u64 = 2;
 
 /// Appends fields to the message that is being written.
 #[derive(Default)]
-pub struct Message(pub Vec<u8>);
+pub struct Message {
+    pub bytes: Vec<u8>,
+    interned: [HashMap<String, u64>; 3],
+    interned_bytes: usize,
+    /// Those that the packet being written must carry.
+    definitions: Vec<(u64, u64, String)>,
+    has_begun: bool,
+}
 
 impl Message {
     #[inline]
     pub fn number(&mut self, field: u64, value: u64) -> &mut Self {
-        push_varint(&mut self.0, field << 3);
-        push_varint(&mut self.0, value);
+        push_varint(&mut self.bytes, field << 3);
+        push_varint(&mut self.bytes, value);
         self
     }
 
     #[inline]
     pub fn text(&mut self, field: u64, text: &str) -> &mut Self {
-        push_varint(&mut self.0, field << 3 | LENGTH_DELIMITED);
-        push_varint(&mut self.0, text.len() as u64);
-        self.0.extend_from_slice(text.as_bytes());
+        push_varint(&mut self.bytes, field << 3 | LENGTH_DELIMITED);
+        push_varint(&mut self.bytes, text.len() as u64);
+        self.bytes.extend_from_slice(text.as_bytes());
         self
     }
 
     #[inline]
     pub fn nested(&mut self, field: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        push_varint(&mut self.0, field << 3 | LENGTH_DELIMITED);
-        self.0.push(0);
-        let start = self.0.len();
-        let end = fill(self).0.len();
+        push_varint(&mut self.bytes, field << 3 | LENGTH_DELIMITED);
+        self.bytes.push(0);
+        let start = self.bytes.len();
+        let end = fill(self).bytes.len();
         // The length is written after the content, then moved in front of it, where one byte was kept for it.
-        push_varint(&mut self.0, (end - start) as u64);
+        push_varint(&mut self.bytes, (end - start) as u64);
         let mut length = [0; 10];
-        let length = &mut length[..self.0.len() - end];
-        length.copy_from_slice(&self.0[end..]);
-        self.0.pop();
+        let length = &mut length[..self.bytes.len() - end];
+        length.copy_from_slice(&self.bytes[end..]);
+        self.bytes.pop();
         if length.len() > 1 {
-            self.0.copy_within(start..end, start - 1 + length.len());
+            self.bytes.copy_within(start..end, start - 1 + length.len());
         }
-        self.0[start - 1..][..length.len()].copy_from_slice(length);
+        self.bytes[start - 1..][..length.len()].copy_from_slice(length);
         self
     }
 
     #[inline]
+    fn intern(&mut self, table: Table, text: &str) -> &mut Self {
+        let known = &mut self.interned[table.index];
+        let id = match known.get(text) {
+            Some(&id) => id,
+            None if self.interned_bytes > MAX_INTERNED_BYTES => return self.text(table.inline, text),
+            None => {
+                let id = known.len() as u64 + 1;
+                known.insert(text.to_owned(), id);
+                self.interned_bytes += text.len() + size_of::<(String, u64)>();
+                self.definitions.push((table.definition, id, text.to_owned()));
+                id
+            }
+        };
+        self.number(table.by_id, id)
+    }
+
+    #[inline]
+    pub fn name(&mut self, name: &str) -> &mut Self {
+        self.intern(EVENT_NAMES, name)
+    }
+
+    #[inline]
     pub fn annotate(&mut self, name: &str, text: &str) -> &mut Self {
-        self.nested(event::ANNOTATION, |note| note.text(annotation::NAME, name).text(annotation::TEXT, text))
+        self.nested(event::ANNOTATION, |note| note.intern(ANNOTATION_NAMES, name).intern(ANNOTATION_TEXTS, text))
     }
 
     #[inline]
     pub fn annotate_number(&mut self, name: &str, value: u64) -> &mut Self {
-        self.nested(event::ANNOTATION, |note| note.text(annotation::NAME, name).number(annotation::NUMBER, value))
+        self.nested(event::ANNOTATION, |note| note.intern(ANNOTATION_NAMES, name).number(annotation::NUMBER, value))
     }
 
     #[inline]
     pub fn event(&mut self, time: u64, track: u64, kind: EventType, fill: impl FnOnce(&mut Self) -> &mut Self) {
         self.nested(TRACE_PACKET, |packet| {
             packet.number(packet::TIMESTAMP, time).number(packet::SEQUENCE_ID, 1);
+            packet.number(packet::SEQUENCE_FLAGS, NEEDS_STATE);
             packet.nested(packet::TRACK_EVENT, |event| {
                 fill(event.number(event::TYPE, kind as u64).number(event::TRACK_UUID, track))
+            });
+            if packet.definitions.is_empty() {
+                return packet;
+            }
+            packet.nested(packet::INTERNED_DATA, |data| {
+                for (table, id, text) in mem::take(&mut data.definitions) {
+                    data.nested(table, |entry| entry.number(DEFINED_ID, id).text(DEFINED_TEXT, &text));
+                }
+                data
             })
         });
     }
 
     pub fn track(&mut self, uuid: u64, fill: impl FnOnce(&mut Self) -> &mut Self) {
         self.nested(TRACE_PACKET, |packet| {
-            packet.number(packet::SEQUENCE_ID, 1);
+            let flags = if mem::replace(&mut packet.has_begun, true) { 0 } else { STATE_CLEARED };
+            packet.number(packet::SEQUENCE_ID, 1).number(packet::SEQUENCE_FLAGS, flags);
             packet.nested(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)))
         });
     }
