@@ -142,6 +142,10 @@ impl Allocations {
     /// The live allocation that holds `address`, or else the freed one that last did.
     #[inline]
     pub fn find(&self, address: u64) -> Option<Pointer> {
+        // Null streams and pointers are the commonest values.
+        if address == 0 {
+            return None;
+        }
         let within = |blocks, freed| {
             let allocation = *overlapping(blocks, address, address.checked_add(1)?)?;
             Some(Pointer { allocation, offset: address - allocation.address, freed })

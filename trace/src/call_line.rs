@@ -1,10 +1,11 @@
 //! Reads a call without allocating, several times faster than serde can.
 //!
 //! The scanner knows only the spelling that umtrace writes. The reader respells any other line through
-//! [`schema::Call`](crate::schema::Call) first, so serde alone decides what is valid, and why not.
+//! [`schema::Call`](crate::schema::Call) first, which also says what is wrong with a bad one.
 
 use std::borrow::Cow;
 
+use memchr::memchr3;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::{Error as NameError, StrDeserializer};
@@ -166,6 +167,29 @@ impl<'a> Json<'a> {
     }
 }
 
+#[cold]
+fn unescape(quoted: &str) -> Option<String> {
+    serde_json::from_str(quoted).ok()
+}
+
+/// Looks at eight bytes at a time. These strings are too short to repay a call of `memchr`.
+#[inline(always)]
+fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // The lowest bit that this sets is the top bit of the first byte that equals `byte`.
+        let marks = |byte: u8| {
+            let difference = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+        };
+        if let found @ 1.. = marks(b'"') | marks(b'\\') {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|at| words.len() * 8 + at)
+}
+
 /// Each method gives `None` when the text is not what it reads.
 struct Scanner<'a> {
     text: &'a str,
@@ -193,41 +217,41 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn optional<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
-        self.after(key).map_or(Some(None), |scanner| read(scanner).map(Some))
+        if self.after(key).is_some() { read(self).map(Some) } else { Some(None) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
-        let (start, mut number) = (self.at, 0u64);
+        let (mut length, mut number) = (0, 0u64);
         for digit in self.rest().iter().take_while(|byte| byte.is_ascii_digit()) {
             number = number.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?;
-            self.at += 1;
+            length += 1;
         }
-        T::try_from(number).ok().filter(|_| self.at > start)
+        self.at += length;
+        T::try_from(number).ok().filter(|_| length > 0)
     }
 
     /// Passes over a string, and returns whether it has escapes.
-    #[inline]
+    #[inline(always)]
     fn skip_string(&mut self) -> Option<bool> {
         self.after("\"")?;
         let mut escaped = false;
         loop {
             let rest = self.rest();
-            let length = rest.iter().position(|&byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            let length = quote_or_escape(rest)?;
             self.at += length + 1;
-            match rest[length] {
-                b'"' => return Some(escaped),
-                b'\\' => (escaped, self.at) = (true, self.at + 1),
-                _ => return None,
+            if rest[length] == b'"' {
+                return Some(escaped);
             }
+            (escaped, self.at) = (true, self.at + 1);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Option<Cow<'a, str>> {
         let start = self.at;
         if self.skip_string()? {
-            return serde_json::from_str(self.text.get(start..self.at)?).ok().map(Cow::Owned);
+            return unescape(self.text.get(start..self.at)?).map(Cow::Owned);
         }
         self.text.get(start + 1..self.at - 1).map(Cow::Borrowed)
     }
@@ -248,7 +272,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, depth: u32) -> Option<Json<'a>> {
         let start = self.at;
         match self.rest().first()? {
@@ -273,8 +297,23 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// A list or an object. One that is flat and has no escapes, as nearly all are, is passed over unread.
+    #[inline]
+    fn bracketed(&mut self, open: u8, close: u8) -> Option<&'a str> {
+        let (start, inside) = (self.at, self.rest().strip_prefix(&[open])?);
+        let length = memchr3(open, close, b'\\', inside)?;
+        let in_string = inside[..length].iter().fold(0, |odd, &byte| odd ^ u8::from(byte == b'"')) == 1;
+        if inside[length] == close && !in_string {
+            self.at += length + 2;
+        } else {
+            self.skip_nested(1)?;
+        }
+        self.text.get(start..self.at)
+    }
+
+    #[inline]
     fn fields(&mut self) -> Option<Fields<'a>> {
-        self.value(0).filter(|value| value.0.starts_with('{')).map(|value| Fields(value.0))
+        self.bracketed(b'{', b'}').map(Fields)
     }
 
     fn allocated(&mut self) -> Option<Allocated> {
@@ -312,7 +351,7 @@ impl<'a> Scanner<'a> {
             grid: self.after(r#","grid":"#)?.triple()?,
             block: self.after(r#","block":"#)?.triple()?,
             shared: Wide(self.after(r#","shared":"#)?.wide()?),
-            pointers: self.after(r#","pointers":"#)?.value(0)?,
+            pointers: Json(self.after(r#","pointers":"#)?.bracketed(b'[', b']')?),
         };
         self.after("}").map(|_| launch)
     }

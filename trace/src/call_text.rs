@@ -3,20 +3,27 @@
 use std::fmt::Write;
 
 use crate::allocations::Allocations;
-use crate::render::escape;
+use crate::render::{escape, is_plain};
 use crate::schema::{Hex, Transfer};
 use crate::{CallLine, Catalog, Json, LaunchLine};
 
 /// Appends to `text`, which it keeps free of control characters.
 pub struct CallText<'a> {
-    pub text: &'a mut String,
-    pub call: &'a CallLine<'a>,
-    pub catalog: &'a Catalog,
-    /// They have seen `call`, and perhaps later ones.
-    pub allocations: &'a Allocations,
+    text: &'a mut String,
+    call: &'a CallLine<'a>,
+    catalog: &'a Catalog,
+    allocations: &'a Allocations,
+    /// Nothing in the call's line needs escaping, which is cheaper to learn once than for each piece.
+    is_plain: bool,
 }
 
-impl CallText<'_> {
+impl<'a> CallText<'a> {
+    /// `allocations` have seen `call`, and perhaps later ones.
+    pub fn new(text: &'a mut String, call: &'a CallLine, catalog: &'a Catalog, allocations: &'a Allocations) -> Self {
+        let is_plain = is_plain(call.text) && memchr::memchr(b'\\', call.text.as_bytes()).is_none();
+        Self { text, call, catalog, allocations, is_plain }
+    }
+
     /// `seq`, seconds since the start and thread, in columns.
     pub fn columns(&mut self) -> &mut Self {
         let call = self.call;
@@ -27,14 +34,14 @@ impl CallText<'_> {
     /// `cudaMemset(devPtr=alloc#7+4096, value=0, count=64)`.
     pub fn request(&mut self) -> &mut Self {
         let call = self.call;
-        self.push(&escape(&call.api));
+        self.quote(&call.api);
         if let Some(launch) = &call.launch {
             return self.launch(launch);
         }
         let (mut names_target, target) = (false, call.transfer.and_then(|transfer| transfer.target));
         self.push("(");
         for (index, (name, value)) in call.args.iter().enumerate() {
-            self.push(if index > 0 { ", " } else { "" }).push(&escape(&name)).push("=");
+            self.comma(index).quote(&name).push("=");
             match call.out.get(&name) {
                 Some(written) => _ = self.push("[").value(written).push("]"),
                 None => names_target |= self.value_with_address(value).map(Hex) == target,
@@ -51,7 +58,7 @@ impl CallText<'_> {
     /// ` = cudaSuccess <0.000012>`.
     pub fn outcome(&mut self) -> &mut Self {
         let call = self.call;
-        self.push(" = ").push(&escape(call.status.as_deref().unwrap_or("? (in flight)")));
+        self.push(" = ").quote(call.status.as_deref().unwrap_or("? (in flight)"));
         if let Some(block) = call.allocated {
             self.push(" (").pointer(block.address.0, None).push(" is ").hex(block.address.0).push(")");
         }
@@ -66,13 +73,18 @@ impl CallText<'_> {
         self.push(" ").push(&escape(catalog.kernel(launch.kernel))).push("<<<");
         self.dimensions(launch.grid).push(", ").dimensions(launch.block).push(", ").number(launch.shared.0);
         if let Some(stream) = &call.stream {
-            self.push(", ").push(&escape(stream));
+            self.push(", ").quote(stream);
         }
         self.push(">>>(");
         for (index, address) in launch.pointers().enumerate() {
-            self.push(if index > 0 { ", " } else { "" }).pointer(address, None);
+            self.comma(index).pointer(address, None);
         }
         self.push(")")
+    }
+
+    #[inline]
+    fn comma(&mut self, index: usize) -> &mut Self {
+        if index > 0 { self.push(", ") } else { self }
     }
 
     fn dimensions(&mut self, size: [u32; 3]) -> &mut Self {
@@ -101,8 +113,8 @@ impl CallText<'_> {
         let (address, bare) = (value.address(), value.0.trim_matches('"'));
         match address {
             Some(address) => self.pointer(address, Some(bare)),
-            None if bare.starts_with('[') => self.push(&escape(&bare.replace('"', ""))),
-            None => self.push(&escape(bare)),
+            None if bare.starts_with('[') => self.quote(&bare.replace('"', "")),
+            None => self.quote(bare),
         };
         address
     }
@@ -128,6 +140,7 @@ impl CallText<'_> {
         self.padded(microseconds / 1_000_000, width, ' ').push(".").padded(microseconds % 1_000_000, 6, '0')
     }
 
+    #[inline(always)]
     fn padded(&mut self, number: u64, width: usize, filler: char) -> &mut Self {
         let mut buffer = itoa::Buffer::new();
         let digits = buffer.format(number);
@@ -139,7 +152,13 @@ impl CallText<'_> {
         self.push(itoa::Buffer::new().format(number))
     }
 
+    /// For a piece of the call's line.
     #[inline]
+    fn quote(&mut self, text: &str) -> &mut Self {
+        if self.is_plain { self.push(text) } else { self.push(&escape(text)) }
+    }
+
+    #[inline(always)]
     fn push(&mut self, text: &str) -> &mut Self {
         self.text.push_str(text);
         self

@@ -1,7 +1,7 @@
 //! Reads a trace line by line, in constant memory.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
@@ -110,6 +110,23 @@ impl Reader {
         Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
 
+    /// As `next`, but calls in umtrace's own spelling are passed over unread.
+    pub fn next_but_calls(&mut self) -> Option<Result<Record, Error>> {
+        loop {
+            match self.advance()? {
+                Err(error) => return Some(Err(error)),
+                Ok(()) if self.line.starts_with(br#"{"type":"call","#) => {}
+                Ok(()) => return self.record(),
+            }
+        }
+    }
+
+    fn record(&mut self) -> Option<Result<Record, Error>> {
+        let parsed = self.parser.parse(&self.line, self.line_number)?;
+        self.failed = parsed.is_err();
+        Some(parsed.map_err(|problem| problem.at(&self.path)))
+    }
+
     fn read_header(&mut self) -> Result<Header, Problem> {
         /// What every version's first line has.
         #[derive(Deserialize)]
@@ -138,7 +155,7 @@ impl Reader {
         loop {
             self.line.clear();
             self.line_number += 1;
-            match (&mut self.input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.line) {
+            match append_line(&mut *self.input, &mut self.line) {
                 // A gzip stream that was cut short.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(!self.line.is_empty()),
                 Err(error) => return Err(error.into()),
@@ -170,12 +187,24 @@ impl Iterator for Reader {
     type Item = Result<Record, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Err(error) = self.advance()? {
-            return Some(Err(error));
+        self.advance()?.map_or_else(|error| Some(Err(error)), |()| self.record())
+    }
+}
+
+/// As `read_until`, whose search is slower. It stops once `line` is too long, and returns its length.
+fn append_line(input: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<usize> {
+    loop {
+        let buffered = match input.fill_buf() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            result => result?,
+        };
+        let end = memchr::memchr(b'\n', buffered);
+        let taken = end.map_or(buffered.len(), |end| end + 1);
+        line.extend_from_slice(&buffered[..taken]);
+        input.consume(taken);
+        if end.is_some() || taken == 0 || line.len() > MAX_LINE_BYTES {
+            return Ok(line.len());
         }
-        let parsed = self.parser.parse(&self.line, self.line_number)?;
-        self.failed = parsed.is_err();
-        Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
 }
 

@@ -60,12 +60,16 @@ pub fn describe(location: &Location) -> String {
 /// Spells out the characters that would steer a terminal or reorder its text.
 pub fn escape(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    // Without an early exit, this vectorises.
-    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
-    if is_plain || !text.contains(steers) {
+    if is_plain(text) || !text.contains(steers) {
         return text.into();
     }
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Whether `text` is all printable ASCII. Without an early exit, this vectorises.
+#[inline]
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.bytes().fold(0, |others, byte| others | u8::from(!matches!(byte, b' '..=b'~'))) == 0
 }
 
 /// `1 call`, `1,024 calls`.

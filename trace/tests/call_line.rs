@@ -36,7 +36,8 @@ fn owned(call: &CallLine) -> Record {
 
 #[test]
 fn every_field_agrees_with_serde() {
-    for line in TRACE.lines().filter(|line| line.contains(r#""type":"call""#)).chain([EVERY_FIELD]) {
+    let brace_in_string = EVERY_FIELD.replace(r#""p":"0x1""#, r#""p":"},","q":1"#);
+    for line in TRACE.lines().filter(|line| line.contains(r#""type":"call""#)).chain([EVERY_FIELD, &brace_in_string]) {
         assert_eq!(owned(&CallLine::scan(line).unwrap()), serde_json::from_str(line).unwrap());
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use umtrace_engine::{Rule, Severity};
-use umtrace_trace::Skimmed;
 use umtrace_trace::policy::parse_rule;
 use umtrace_trace::render::escape;
 use umtrace_trace::schema::{Finding, Record};
@@ -44,8 +43,8 @@ impl Neighbourhoods {
     /// Findings close a trace, so this reads it through and rewinds it.
     pub fn find(process: &mut Process, subject: Subject, context: u64) -> Result<Self, Stop> {
         let mut remarks = BTreeMap::<_, Vec<_>>::new();
-        while let Some(item) = process.reader.skim() {
-            if let Skimmed::Other(Record::Finding(finding)) = item?
+        while let Some(item) = process.reader.next_but_calls() {
+            if let Record::Finding(finding) = item?
                 && subject.covers(&finding)
             {
                 let related = finding.related.iter().map(|related| (related.call, &related.label));

@@ -132,7 +132,7 @@ impl Listing<'_> {
 
     fn print(&mut self, call: &CallLine, names: &mut Names) -> Result<(), Stop> {
         let Names { catalog, allocations, places } = names;
-        CallText { text: &mut self.printer.text, call, catalog, allocations }.columns().request().outcome();
+        CallText::new(&mut self.printer.text, call, catalog, allocations).columns().request().outcome();
         let place = || format!(" at {}", describe(&catalog.locate(call.stack, &call.api)));
         self.printer.line(places.entry(call.stack).or_insert_with(place))
     }

@@ -81,7 +81,7 @@ fn holes(runs: &[Run]) -> String {
 fn address_map(runs: &[Run], holders: &Holders, history: &History, limit: usize) -> String {
     let mut rows = Vec::new();
     for Run { first, last, count, bytes, hole } in runs.iter().take(limit) {
-        let others = (*count > 1).then(|| format!(" and {} more", Count(count - 1))).unwrap_or_default();
+        let others = if *count > 1 { format!(" and {} more", Count(count - 1)) } else { String::new() };
         let (kind, place) = (kind_name(&first.kind), holders.place(first.stack, &history.catalog));
         let what = format!("alloc#{}{others}, {kind}, {place}", first.number);
         rows.push([Hex(first.address).to_string(), Count(bytes).to_string(), what]);

@@ -120,8 +120,8 @@ impl Process {
     fn last_call(&self, call: &CallLine) -> LastCall {
         let (mut request, mut text) = Default::default();
         let Self { catalog, allocations, .. } = self;
-        CallText { text: &mut request, call, catalog, allocations }.request();
-        CallText { text: &mut text, call, catalog, allocations }.columns().request().outcome();
+        CallText::new(&mut request, call, catalog, allocations).request();
+        CallText::new(&mut text, call, catalog, allocations).columns().request().outcome();
         let location = catalog.locate(call.stack, &call.api);
         LastCall { seq: call.seq, api: call.api.to_string(), in_flight: call.status.is_none(), request, text, location }
     }
