@@ -1,4 +1,4 @@
-//! Each way to install umtrace, and unpacking the shim. The ignored tests make optimised builds from scratch;
+//! Each way to install umtrace, and unpacking the shim. The ignored tests make optimised builds of their own;
 //! `cargo xtask test --long` runs them.
 
 use std::env;
@@ -81,7 +81,7 @@ fn cargo_installs_the_last_commit_from_a_git_url() {
     let url = format!("file://{}", root().display());
     let mut cargo = scratch.command(env!("CARGO"));
     cargo.args(["install", "--locked", "--git", &url, "umtrace", "--root", "prefix"]).env_remove("UMTRACE_SHIM");
-    succeed(cargo.env_remove("CARGO_TARGET_DIR"));
+    succeed(cargo.arg("--target-dir").arg(root().join("target/install")));
     does_the_main_job(&scratch, &scratch.path("prefix/bin/umtrace"));
 }
 
