@@ -141,8 +141,8 @@ fn ignores_files_that_are_rebuilt_missing_or_not_elf() {
     assert_eq!(symbolizer.locate(&[], "cudaFree"), Located::default());
 }
 
+/// `cargo xtask test` puts nvcc on `PATH`.
 #[test]
-#[ignore = "needs nvcc on PATH"]
 fn passes_over_nvccs_stubs_and_wrappers() {
     let build = |flags| Program::build("nvcc -cudart none -cudadevrt none", flags, &["launches.cu"]);
     for flags in ["-g -O0", "-g -O2", "-g -O3 -Xcompiler -fPIC"] {

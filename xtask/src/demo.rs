@@ -32,5 +32,5 @@ fn nvcc() -> Result<Command> {
         return Ok(Command::new("nvcc"));
     }
     workspace::run_quietly(workspace::fixture("toolchain").arg("13"))?;
-    Ok(Command::new(workspace::root().join("target/cuda/13/bin/nvcc")))
+    Ok(Command::new(workspace::fetched_tools().join("nvcc")))
 }

@@ -36,13 +36,17 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
 }
 
 fn test(cargo_arguments: &[&str]) -> Result<()> {
+    workspace::run(&mut workspace::fixture("packages"))?;
     for version in ["11", "12", "13"] {
         workspace::run_quietly(workspace::fixture("toolchain").arg(version))?;
     }
     workspace::run_quietly(workspace::fixture("simcc").arg("--print-library-dir"))?;
     let umtrace = workspace::build_umtrace()?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let with_nvcc = std::env::split_paths(&path).chain([workspace::fetched_tools()]);
     workspace::run(
         workspace::cargo()
+            .env("PATH", std::env::join_paths(with_nvcc)?)
             .args(["test", "--workspace", "--no-fail-fast"])
             .args(cargo_arguments)
             .env("UMTRACE", umtrace),

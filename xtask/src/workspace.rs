@@ -20,6 +20,11 @@ pub fn fixture(script: &str) -> Command {
     Command::new(root().join("fixtures").join(script))
 }
 
+/// Holds the nvcc that `fixtures/toolchain 13` installs.
+pub fn fetched_tools() -> PathBuf {
+    root().join("target/cuda/13/bin")
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}"))?;

@@ -121,8 +121,8 @@ fn tells_read_statuses_from_unread_ones() {
     assert_verdicts_match_names(&BUILDS, "cases.cpp");
 }
 
+/// `cargo xtask test` puts nvcc on `PATH`.
 #[test]
-#[ignore = "needs nvcc on PATH"]
 fn follows_statuses_through_nvccs_stubs_and_wrappers() {
     let nvcc = "nvcc -cudart none -cudadevrt none -Xcompiler -fPIC";
     let builds = ["-O0", "-O2", "-O0 -Xcompiler -fstack-protector-strong", "-O2 -Xcompiler -fstack-protector-strong"]
