@@ -5,7 +5,9 @@ use umtrace_tests::{Scratch, succeed};
 /// Counts the allocations that umtrace's library makes once each call has been seen.
 const PROGRAM: &str = r#"#include "case.h"
 #include <dlfcn.h>
-extern "C" void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+extern "C" void *__libc_malloc(size_t);
+extern "C" void *__libc_calloc(size_t, size_t);
+extern "C" void *__libc_realloc(void *, size_t);
 static bool counting;
 static int ours;
 static void note(void *caller) {
