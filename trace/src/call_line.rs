@@ -84,10 +84,12 @@ impl<'a> CallLine<'a> {
         (line.rest() == b"}").then_some(call)
     }
 
+    #[inline]
     pub fn failed(&self) -> bool {
         self.status.as_deref().is_some_and(Call::is_failure)
     }
 
+    #[inline]
     pub fn succeeded(&self) -> bool {
         self.status.is_some() && !self.failed()
     }
@@ -133,6 +135,7 @@ impl<'a> Fields<'a> {
         })
     }
 
+    #[inline]
     pub fn get(self, name: &str) -> Option<Json<'a>> {
         // Most calls have no outputs.
         if self.0 == "{}" {
@@ -153,6 +156,7 @@ impl<'a> Json<'a> {
     }
 
     /// An address or a handle.
+    #[inline]
     pub fn address(self) -> Option<u64> {
         self.0.starts_with("\"0x").then(|| self.integer())?
     }
@@ -301,7 +305,7 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn bracketed(&mut self, open: u8, close: u8) -> Option<&'a str> {
         let (start, inside) = (self.at, self.rest().strip_prefix(&[open])?);
-        let length = memchr3(open, close, b'\\', inside)?;
+        let length = if inside.first() == Some(&close) { 0 } else { memchr3(open, close, b'\\', inside)? };
         let in_string = inside[..length].iter().fold(0, |odd, &byte| odd ^ u8::from(byte == b'"')) == 1;
         if inside[length] == close && !in_string {
             self.at += length + 2;
@@ -340,6 +344,7 @@ impl<'a> Scanner<'a> {
         Some(transfers)
     }
 
+    #[inline(always)]
     fn triple(&mut self) -> Option<[u32; 3]> {
         let triple = [self.after("[")?.number()?, self.after(",")?.number()?, self.after(",")?.number()?];
         self.after("]").map(|_| triple)

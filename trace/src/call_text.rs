@@ -1,7 +1,5 @@
 //! A call as one line of text, in the manner of strace. It runs for every call, so it avoids formatters.
 
-use std::fmt::Write;
-
 use crate::allocations::Allocations;
 use crate::render::{escape, is_plain};
 use crate::schema::{Hex, Transfer};
@@ -70,7 +68,7 @@ impl<'a> CallText<'a> {
 
     fn launch(&mut self, launch: &LaunchLine) -> &mut Self {
         let (call, catalog) = (self.call, self.catalog);
-        self.push(" ").push(&escape(catalog.kernel(launch.kernel))).push("<<<");
+        self.push(" ").push(catalog.escaped_kernel(launch.kernel)).push("<<<");
         self.dimensions(launch.grid).push(", ").dimensions(launch.block).push(", ").number(launch.shared.0);
         if let Some(stream) = &call.stream {
             self.push(", ").quote(stream);
@@ -130,8 +128,7 @@ impl<'a> CallText<'a> {
     }
 
     fn hex(&mut self, number: u64) -> &mut Self {
-        // Writing to a `String` cannot fail.
-        let _ = write!(self.text, "{number:#x}");
+        Hex(number).write_to(self.text);
         self
     }
 
@@ -149,11 +146,15 @@ impl<'a> CallText<'a> {
     }
 
     fn number(&mut self, number: u64) -> &mut Self {
-        self.push(itoa::Buffer::new().format(number))
+        match u8::try_from(number) {
+            Ok(digit @ ..10) => self.text.push(char::from(b'0' + digit)),
+            _ => self.text.push_str(itoa::Buffer::new().format(number)),
+        }
+        self
     }
 
     /// For a piece of the call's line.
-    #[inline]
+    #[inline(always)]
     fn quote(&mut self, text: &str) -> &mut Self {
         if self.is_plain { self.push(text) } else { self.push(&escape(text)) }
     }

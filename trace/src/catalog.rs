@@ -1,12 +1,15 @@
 //! What the ids of one process stand for, from its trace alone.
 
-use std::collections::HashMap;
 use std::path::Path;
 
+use foldhash::HashMap;
 use umtrace_symbols::{self as symbols, users_frame};
 
 use crate::python;
+use crate::render::escape;
 use crate::schema::{Frame, Hex, Location, Record, Source, Stack};
+
+const UNKNOWN_KERNEL: &str = "(unknown kernel)";
 
 /// A module's path and an offset, which are the same in every process.
 pub(crate) type ReturnAddress = (Option<String>, Option<Hex>);
@@ -16,7 +19,8 @@ pub struct Catalog {
     modules: HashMap<u32, String>,
     frames: HashMap<u32, Frame>,
     stacks: HashMap<u32, Stack>,
-    kernels: HashMap<u32, String>,
+    /// Each name as it is, and escaped.
+    kernels: HashMap<u32, (String, String)>,
 }
 
 impl Catalog {
@@ -26,13 +30,19 @@ impl Catalog {
             Record::Module(module) => _ = self.modules.insert(module.id, module.path.clone()),
             Record::Frame(frame) => _ = self.frames.insert(frame.id, frame.clone()),
             Record::Stack(stack) => _ = self.stacks.insert(stack.id, stack.clone()),
-            Record::Kernel(kernel) => _ = self.kernels.insert(kernel.id, kernel.name.clone()),
+            Record::Kernel(kernel) => {
+                _ = self.kernels.insert(kernel.id, (kernel.name.clone(), escape(&kernel.name).into()))
+            }
             _ => {}
         }
     }
 
     pub fn kernel(&self, id: u32) -> &str {
-        self.kernels.get(&id).map_or("(unknown kernel)", String::as_str)
+        self.kernels.get(&id).map_or(UNKNOWN_KERNEL, |(name, _)| name)
+    }
+
+    pub(crate) fn escaped_kernel(&self, id: u32) -> &str {
+        self.kernels.get(&id).map_or(UNKNOWN_KERNEL, |(_, escaped)| escaped)
     }
 
     /// The user's own frame in a stack that ends in a call to `api`.

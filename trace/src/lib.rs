@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod allocations;
+mod batches;
 mod call_line;
 mod call_text;
 mod catalog;

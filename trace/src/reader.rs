@@ -1,12 +1,13 @@
 //! Reads a trace line by line, in constant memory.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
+use crate::batches::Batches;
 use crate::late_symbols::LateSymbols;
 use crate::schema::{FORMAT_VERSION, Header, Record};
 use crate::spool::{Decoder, SPOOL_EXTENSION, SpoolFile, trace_path};
@@ -14,9 +15,8 @@ use crate::{CallLine, Error, Frames, Problem, SymbolFiles};
 
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
-const BUFFER_BYTES: usize = 128 << 10;
+const BUFFER_BYTES: usize = 32 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What [`Reader::skim`] yields.
 #[derive(Debug)]
@@ -30,9 +30,8 @@ pub enum Skimmed<'a> {
 /// Yields the records that follow the header.
 pub struct Reader {
     path: PathBuf,
-    input: Box<dyn BufRead + Send>,
+    lines: Batches,
     header: Header,
-    line: Vec<u8>,
     /// The last call that was not in umtrace's own spelling, in that spelling.
     respelled: String,
     line_number: u64,
@@ -64,13 +63,9 @@ impl Reader {
     pub fn new(path: &Path, input: impl Read + Send + 'static) -> Result<Self, Error> {
         let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         let zipped = input.fill_buf().map_err(|error| Problem::Io(error).at(path))?.starts_with(GZIP_MAGIC);
-        let input: Box<dyn BufRead + Send> = if zipped {
-            Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(input)))
-        } else {
-            Box::new(input)
-        };
-        let (header, line, respelled, line_number, parser, failed) = Default::default();
-        let mut reader = Self { path: path.to_owned(), input, header, line, respelled, line_number, parser, failed };
+        let lines = Batches::new(if zipped { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) });
+        let (header, respelled, line_number, parser, failed) = Default::default();
+        let mut reader = Self { path: path.to_owned(), lines, header, respelled, line_number, parser, failed };
         reader.header = reader.read_header().map_err(|problem| problem.at(path))?;
         Ok(reader)
     }
@@ -92,13 +87,13 @@ impl Reader {
     /// As `next`, several times faster on calls.
     #[inline]
     pub fn skim(&mut self) -> Option<Result<Skimmed<'_>, Error>> {
-        if let Err(error) = self.advance()? {
+        if let Err(error) = self.advance(true)? {
             return Some(Err(error));
         }
-        if let Some(call) = str::from_utf8(self.line.trim_ascii_end()).ok().and_then(CallLine::scan) {
+        if let Some(call) = self.lines.line().call() {
             return Some(Ok(Skimmed::Call(call)));
         }
-        let parsed = self.parser.parse(&self.line, self.line_number)?.and_then(|record| match record {
+        let parsed = self.parser.parse(self.lines.line().bytes, self.line_number)?.and_then(|record| match record {
             Record::Call(_) => {
                 self.respelled = serde_json::to_string(&record).unwrap_or_default();
                 let unreadable = || Problem::BadLine { line: self.line_number, reason: "unreadable call".into() };
@@ -113,16 +108,16 @@ impl Reader {
     /// As `next`, but calls in umtrace's own spelling are passed over unread.
     pub fn next_but_calls(&mut self) -> Option<Result<Record, Error>> {
         loop {
-            match self.advance()? {
+            match self.advance(false)? {
                 Err(error) => return Some(Err(error)),
-                Ok(()) if self.line.starts_with(br#"{"type":"call","#) => {}
+                Ok(()) if self.lines.line().bytes.starts_with(br#"{"type":"call","#) => {}
                 Ok(()) => return self.record(),
             }
         }
     }
 
     fn record(&mut self) -> Option<Result<Record, Error>> {
-        let parsed = self.parser.parse(&self.line, self.line_number)?;
+        let parsed = self.parser.parse(self.lines.line().bytes, self.line_number)?;
         self.failed = parsed.is_err();
         Some(parsed.map_err(|problem| problem.at(&self.path)))
     }
@@ -135,49 +130,43 @@ impl Reader {
             version: u64,
         }
 
-        match self.read_line() {
-            Err(Problem::LongLine { .. }) => return Err(Problem::NotATrace),
-            result => result?,
+        let line = match self.read_line(false) {
+            Ok(false) | Err(Problem::LongLine { .. }) => return Err(Problem::NotATrace),
+            result => result.map(|_| self.lines.line().bytes)?,
         };
-        match serde_json::from_slice(&self.line) {
+        match serde_json::from_slice(line) {
             Ok(Opening { r#type, version }) if r#type == "header" && version > FORMAT_VERSION.into() => {
                 Err(Problem::NewerVersion(version))
             }
             Ok(Opening { r#type, .. }) if r#type == "header" => {
-                serde_json::from_slice(&self.line).map_err(|error| bad_line(self.line_number, &error))
+                serde_json::from_slice(line).map_err(|error| bad_line(self.line_number, &error))
             }
             _ => Err(Problem::NotATrace),
         }
     }
 
     /// Reads the next line that is not blank; false if there is none.
-    fn read_line(&mut self) -> Result<bool, Problem> {
-        loop {
-            self.line.clear();
+    #[inline]
+    fn read_line(&mut self, wants_calls: bool) -> Result<bool, Problem> {
+        while self.lines.advance(wants_calls)? {
             self.line_number += 1;
-            match append_line(&mut *self.input, &mut self.line) {
-                // A gzip stream that was cut short.
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(!self.line.is_empty()),
-                Err(error) => return Err(error.into()),
-                Ok(0) => return Ok(false),
-                Ok(length) if length > MAX_LINE_BYTES => return Err(Problem::LongLine { line: self.line_number }),
-                Ok(_) => {}
+            let line = self.lines.line().bytes;
+            if line.len() > MAX_LINE_BYTES {
+                return Err(Problem::LongLine { line: self.line_number });
             }
-            if self.line.starts_with(BYTE_ORDER_MARK) {
-                self.line.drain(..BYTE_ORDER_MARK.len());
-            }
-            if !self.line.trim_ascii().is_empty() {
+            if !line.trim_ascii_start().is_empty() {
                 return Ok(true);
             }
         }
+        Ok(false)
     }
 
     /// Moves to the next line. Nothing follows an error.
-    fn advance(&mut self) -> Option<Result<(), Error>> {
+    fn advance(&mut self, wants_calls: bool) -> Option<Result<(), Error>> {
         if self.failed {
             return None;
         }
-        let read = self.read_line().map_err(|problem| problem.at(&self.path));
+        let read = self.read_line(wants_calls).map_err(|problem| problem.at(&self.path));
         self.failed = read.is_err();
         read.map(|found| found.then_some(())).transpose()
     }
@@ -187,24 +176,7 @@ impl Iterator for Reader {
     type Item = Result<Record, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance()?.map_or_else(|error| Some(Err(error)), |()| self.record())
-    }
-}
-
-/// As `read_until`, whose search is slower. It stops once `line` is too long, and returns its length.
-fn append_line(input: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<usize> {
-    loop {
-        let buffered = match input.fill_buf() {
-            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-            result => result?,
-        };
-        let end = memchr::memchr(b'\n', buffered);
-        let taken = end.map_or(buffered.len(), |end| end + 1);
-        line.extend_from_slice(&buffered[..taken]);
-        input.consume(taken);
-        if end.is_some() || taken == 0 || line.len() > MAX_LINE_BYTES {
-            return Ok(line.len());
-        }
+        self.advance(false)?.map_or_else(|error| Some(Err(error)), |()| self.record())
     }
 }
 

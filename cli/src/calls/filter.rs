@@ -1,8 +1,7 @@
 //! The filters that look at one call alone.
 
-use std::collections::HashMap;
-
 use clap::Args;
+use foldhash::HashMap;
 use glob::Pattern;
 use umtrace_trace::schema::{Hex, parse_integer};
 use umtrace_trace::{CallLine, Catalog};
@@ -46,7 +45,7 @@ pub struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     pub fn new(options: &'a FilterOptions) -> Self {
-        Self { options, apis: HashMap::new(), kernels: HashMap::new() }
+        Self { options, apis: HashMap::default(), kernels: HashMap::default() }
     }
 
     pub fn accepts(&mut self, call: &CallLine, catalog: &Catalog) -> bool {

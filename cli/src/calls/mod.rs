@@ -5,10 +5,10 @@ mod filter;
 mod pointer;
 mod stats;
 
-use std::collections::HashMap;
 use std::io;
 
 use clap::Args;
+use foldhash::HashMap;
 use rustix::fs::{FileType, fstat};
 use umtrace_trace::allocations::Allocations;
 use umtrace_trace::render::{counted, describe};

@@ -1,8 +1,9 @@
 //! `--stats`: totals for each function and kernel, over all the chosen processes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 use umtrace_engine::text::Count;
 use umtrace_trace::schema::{End, Wide};

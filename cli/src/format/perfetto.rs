@@ -18,7 +18,7 @@ use super::view::{apply, rewound, scratch_file};
 use super::{Style, View};
 use times::Times;
 use tracks::{Ids, Tracks};
-use wire::{EventType, Message, event};
+use wire::{EventType, Label, Message, event};
 
 pub struct Perfetto {
     file: BufWriter<File>,
@@ -77,15 +77,16 @@ struct Process {
     catalog: Catalog,
     allocations: Allocations,
     /// By stack.
-    places: HashMap<u32, String>,
+    places: HashMap<u32, Label>,
+    kernels: HashMap<u32, Label>,
     findings: Vec<Finding>,
 }
 
 impl Process {
     fn new(start: u64, tracks: Tracks) -> io::Result<Self> {
-        let (catalog, allocations, places, findings) = Default::default();
+        let (catalog, allocations, places, kernels, findings) = Default::default();
         let (fate, times) = (Fate::of(None), Times::new()?);
-        Ok(Self { start, latest: start, fate, tracks, times, catalog, allocations, places, findings })
+        Ok(Self { start, latest: start, fate, tracks, times, catalog, allocations, places, kernels, findings })
     }
 
     fn record(&mut self, record: &Record) {
@@ -101,14 +102,17 @@ impl Process {
         let begin = self.start.saturating_add(call.time);
         let end = call.duration.map(|duration| begin.saturating_add(duration));
         self.latest = self.latest.max(end.unwrap_or(begin));
-        let kernel = call.launch.map(|launch| catalog.kernel(launch.kernel));
-        let place = self.places.entry(call.stack).or_insert_with(|| describe(&catalog.locate(call.stack, &call.api)));
+        let kernel = call.launch.map(|launch| {
+            &*self.kernels.entry(launch.kernel).or_insert_with(|| Label::new(catalog.kernel(launch.kernel).into()))
+        });
+        let locate = || Label::new(describe(&catalog.locate(call.stack, &call.api)));
+        let place = &*self.places.entry(call.stack).or_insert_with(locate);
 
         let thread = tracks.thread(call.thread, packets);
         packets.event(begin, thread, EventType::Begin, |slice| {
-            slice.name(&call.api).annotate_number("seq", call.seq);
+            slice.name(&*call.api).annotate_number("seq", call.seq);
             slice.annotate("status", call.status.as_deref().unwrap_or("never returned"));
-            kernel.inspect(|kernel| _ = slice.annotate("kernel", kernel));
+            kernel.inspect(|&kernel| _ = slice.annotate("kernel", kernel));
             call.device.inspect(|&device| _ = slice.annotate_number("device", device.into()));
             if call.transfer.is_some() || call.allocated.is_some() {
                 slice.annotate_number("bytes", call.bytes());
@@ -125,7 +129,11 @@ impl Process {
             let end = end.filter(|_| begin >= stream.busy_until);
             let kind = if end.is_some() { EventType::Begin } else { EventType::Instant };
             packets.event(begin, stream.uuid, kind, |slice| {
-                slice.name(kernel.unwrap_or(&call.api)).annotate_number("seq", call.seq)
+                match kernel {
+                    Some(kernel) => slice.name(kernel),
+                    None => slice.name(&*call.api),
+                }
+                .annotate_number("seq", call.seq)
             });
             if let Some(end) = end {
                 packets.event(end, stream.uuid, EventType::End, |slice| slice);
@@ -148,12 +156,12 @@ impl Process {
             let name = format!("{:?}[{}]", finding.severity, finding.rule).to_lowercase();
             let time = times.get(&finding.call).copied().flatten().unwrap_or(self.latest);
             packets.event(time, track, EventType::Instant, |mark| {
-                mark.name(&name).annotate("message", &escape(&finding.message));
-                mark.annotate("place", &describe(&finding.location)).annotate("help", &escape(&finding.help));
+                mark.name(&*name).annotate("message", &*escape(&finding.message));
+                mark.annotate("place", &*describe(&finding.location)).annotate("help", &*escape(&finding.help));
                 mark.annotate_number("count", finding.count).annotate_number("seq", finding.call)
             });
         }
-        packets.event(self.latest, track, EventType::Instant, |mark| mark.name(&self.fate.to_string()));
+        packets.event(self.latest, track, EventType::Instant, |mark| mark.name(&*self.fate.to_string()));
         Ok(())
     }
 }

@@ -16,6 +16,16 @@ pub struct Hex(pub u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Wide(pub u64);
 
+impl Hex {
+    /// As `Display`, without the cost of a formatter.
+    #[inline]
+    pub fn write_to(self, text: &mut String) {
+        let digit = |place: u32| char::from(b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15] & 0x7f);
+        text.push_str("0x");
+        text.extend((0..=(self.0 | 1).ilog2() / 4).rev().map(digit));
+    }
+}
+
 impl fmt::Display for Hex {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{:#x}", self.0)

@@ -108,6 +108,7 @@ impl Blocks {
     fn close(&mut self) -> io::Result<()> {
         self.store()?;
         let OpenBlock { block, columns, details, .. } = mem::take(&mut self.open);
+        self.open.details.reserve(details.len());
         if block.calls > 0 {
             let deflating = thread::Builder::new().spawn(|| {
                 let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());

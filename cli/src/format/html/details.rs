@@ -2,11 +2,9 @@
 //!
 //! Each of its `pointers` is a role, an address, the name of the allocation there and perhaps a size of its own.
 
-use std::fmt::Write;
-
 use umtrace_trace::CallLine;
 use umtrace_trace::allocations::Allocations;
-use umtrace_trace::schema::Wide;
+use umtrace_trace::schema::{Hex, Wide};
 
 /// Written in two steps, since a free's pointer has its name before the call and an allocation's after it.
 #[derive(Default)]
@@ -60,8 +58,9 @@ impl Details {
 
     fn pointer(&mut self, role: &str, address: u64, bytes: Option<Wide>, allocations: &Allocations) {
         let separator = if self.0.ends_with('[') { "[\"" } else { ",[\"" };
-        self.0.extend([separator, role]);
-        _ = write!(self.0, "\",\"0x{address:x}\",\"");
+        self.0.extend([separator, role, "\",\""]);
+        Hex(address).write_to(&mut self.0);
+        self.0.push_str("\",\"");
         allocations.find(address).inspect(|pointer| pointer.write_to(&mut self.0));
         self.0.push('"');
         bytes.inspect(|&bytes| self.size(",", bytes));

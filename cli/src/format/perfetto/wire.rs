@@ -1,5 +1,6 @@
 //! The part of Perfetto's protobuf schema that a trace of track events needs, and its encoding.
 
+use std::cell::Cell;
 use std::mem;
 
 use foldhash::HashMap;
@@ -51,7 +52,7 @@ const STATE_CLEARED: u64 = 1;
 const NEEDS_STATE: u64 = 2;
 
 /// A kind of text that is sent once and then named by an id, with the fields that go with it.
-struct Table {
+pub struct Table {
     index: usize,
     definition: u64,
     by_id: u64,
@@ -74,6 +75,40 @@ pub enum EventType {
     Counter = 4,
 }
 
+/// A text that many events carry. It remembers its ids, which saves looking it up.
+pub struct Label {
+    text: String,
+    ids: [Cell<Option<u64>>; 3],
+}
+
+impl Label {
+    pub fn new(text: String) -> Self {
+        Self { text, ids: Default::default() }
+    }
+}
+
+pub trait Text {
+    fn write(&self, table: Table, message: &mut Message);
+}
+
+impl Text for str {
+    #[inline]
+    fn write(&self, table: Table, message: &mut Message) {
+        message.intern(table, self);
+    }
+}
+
+impl Text for Label {
+    #[inline(always)]
+    fn write(&self, table: Table, message: &mut Message) {
+        let known = &self.ids[table.index];
+        match known.get() {
+            Some(id) => _ = message.number(table.by_id, id),
+            None => known.set(message.intern(table, &self.text)),
+        }
+    }
+}
+
 const LENGTH_DELIMITED: u64 = 2;
 
 /// Appends fields to the message that is being written.
@@ -82,13 +117,15 @@ pub struct Message {
     pub bytes: Vec<u8>,
     interned: [HashMap<String, u64>; 3],
     interned_bytes: usize,
+    /// The names of annotations, which are few enough to search.
+    keys: Vec<(&'static str, u64)>,
     /// Those that the packet being written must carry.
     definitions: Vec<(u64, u64, String)>,
     has_begun: bool,
 }
 
 impl Message {
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, field: u64, value: u64) -> &mut Self {
         push_varint(&mut self.bytes, field << 3);
         push_varint(&mut self.bytes, value);
@@ -103,31 +140,40 @@ impl Message {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn nested(&mut self, field: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         push_varint(&mut self.bytes, field << 3 | LENGTH_DELIMITED);
         self.bytes.push(0);
         let start = self.bytes.len();
         let end = fill(self).bytes.len();
-        // The length is written after the content, then moved in front of it, where one byte was kept for it.
+        match u8::try_from(end - start) {
+            Ok(length @ ..0x80) => self.bytes[start - 1] = length,
+            _ => self.insert_long_length(start, end),
+        }
+        self
+    }
+
+    /// The length is written after the content, then moved in front of it, where one byte was kept for it.
+    fn insert_long_length(&mut self, start: usize, end: usize) {
         push_varint(&mut self.bytes, (end - start) as u64);
         let mut length = [0; 10];
         let length = &mut length[..self.bytes.len() - end];
         length.copy_from_slice(&self.bytes[end..]);
         self.bytes.pop();
-        if length.len() > 1 {
-            self.bytes.copy_within(start..end, start - 1 + length.len());
-        }
+        self.bytes.copy_within(start..end, start - 1 + length.len());
         self.bytes[start - 1..][..length.len()].copy_from_slice(length);
-        self
     }
 
+    /// Returns the text's id, if it has one.
     #[inline]
-    fn intern(&mut self, table: Table, text: &str) -> &mut Self {
+    fn intern(&mut self, table: Table, text: &str) -> Option<u64> {
         let known = &mut self.interned[table.index];
         let id = match known.get(text) {
             Some(&id) => id,
-            None if self.interned_bytes > MAX_INTERNED_BYTES => return self.text(table.inline, text),
+            None if self.interned_bytes > MAX_INTERNED_BYTES => {
+                self.text(table.inline, text);
+                return None;
+            }
             None => {
                 let id = known.len() as u64 + 1;
                 known.insert(text.to_owned(), id);
@@ -136,22 +182,37 @@ impl Message {
                 id
             }
         };
-        self.number(table.by_id, id)
+        self.number(table.by_id, id);
+        Some(id)
+    }
+
+    #[inline(always)]
+    fn key(&mut self, name: &'static str) -> &mut Self {
+        if let Some(&(_, id)) = self.keys.iter().find(|(known, _)| *known == name) {
+            return self.number(ANNOTATION_NAMES.by_id, id);
+        }
+        let id = self.intern(ANNOTATION_NAMES, name);
+        self.keys.extend(id.map(|id| (name, id)));
+        self
     }
 
     #[inline]
-    pub fn name(&mut self, name: &str) -> &mut Self {
-        self.intern(EVENT_NAMES, name)
+    pub fn name(&mut self, name: &(impl Text + ?Sized)) -> &mut Self {
+        name.write(EVENT_NAMES, self);
+        self
     }
 
-    #[inline]
-    pub fn annotate(&mut self, name: &str, text: &str) -> &mut Self {
-        self.nested(event::ANNOTATION, |note| note.intern(ANNOTATION_NAMES, name).intern(ANNOTATION_TEXTS, text))
+    #[inline(always)]
+    pub fn annotate(&mut self, name: &'static str, text: &(impl Text + ?Sized)) -> &mut Self {
+        self.nested(event::ANNOTATION, |note| {
+            text.write(ANNOTATION_TEXTS, note.key(name));
+            note
+        })
     }
 
-    #[inline]
-    pub fn annotate_number(&mut self, name: &str, value: u64) -> &mut Self {
-        self.nested(event::ANNOTATION, |note| note.intern(ANNOTATION_NAMES, name).number(annotation::NUMBER, value))
+    #[inline(always)]
+    pub fn annotate_number(&mut self, name: &'static str, value: u64) -> &mut Self {
+        self.nested(event::ANNOTATION, |note| note.key(name).number(annotation::NUMBER, value))
     }
 
     #[inline]

@@ -1,0 +1,186 @@
+//! Cuts the input into batches of whole lines. On a long trace a second thread does so, and scans the calls too.
+
+use std::io::{self, ErrorKind, Read};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::{mem, thread};
+
+use self_cell::self_cell;
+
+use crate::CallLine;
+use crate::reader::MAX_LINE_BYTES;
+
+const BATCH_BYTES: usize = 128 << 10;
+/// A shorter trace does not repay a thread.
+const BATCHES_BEFORE_THREAD: u64 = 4;
+const BATCHES_AHEAD: usize = 4;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Line<'a> {
+    /// With the line end, if it has one.
+    pub bytes: &'a [u8],
+    scanned: Option<CallLine<'a>>,
+}
+
+impl<'a> Line<'a> {
+    /// `None` unless this is a call, spelled as umtrace spells it.
+    #[inline]
+    pub fn call(&self) -> Option<CallLine<'a>> {
+        self.scanned.clone().or_else(|| scan(self.bytes))
+    }
+}
+
+fn scan(line: &[u8]) -> Option<CallLine<'_>> {
+    CallLine::scan(str::from_utf8(line.trim_ascii_end()).ok()?)
+}
+
+type Lines<'a> = Vec<Line<'a>>;
+
+self_cell!(
+    struct Batch {
+        owner: Vec<u8>,
+        #[covariant]
+        dependent: Lines,
+    }
+);
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self::new(Vec::new(), |_| Vec::new())
+    }
+}
+
+struct Cutter {
+    input: Box<dyn Read + Send>,
+    /// What followed the last line end.
+    rest: Vec<u8>,
+}
+
+impl Cutter {
+    /// Empty at the end of the input. It uses the memory of `spent`.
+    fn cut(&mut self, spent: Batch, scans: bool) -> io::Result<Batch> {
+        let expected = spent.borrow_dependent().capacity();
+        let mut buffer = spent.into_owner();
+        let length = self.fill(&mut buffer)?;
+        Ok(Batch::new(buffer, |buffer| {
+            let (mut lines, mut rest) = (Vec::with_capacity(expected), &buffer[..length]);
+            while !rest.is_empty() {
+                let line;
+                (line, rest) = rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
+                let bytes = line.strip_prefix(BYTE_ORDER_MARK).filter(|_| line.len() <= MAX_LINE_BYTES).unwrap_or(line);
+                lines.push(Line { bytes, scanned: if scans { scan(bytes) } else { None } });
+            }
+            lines
+        }))
+    }
+
+    /// Reads up to a line end, the end of the input or too long a line, and returns how many bytes that makes.
+    fn fill(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let mut length = self.rest.len();
+        buffer.resize(buffer.len().max(length), 0);
+        buffer[..length].swap_with_slice(&mut self.rest);
+        self.rest.clear();
+        while length <= MAX_LINE_BYTES {
+            buffer.resize(buffer.len().max(length + BATCH_BYTES), 0);
+            let fresh = match self.input.read(&mut buffer[length..][..BATCH_BYTES]) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                // A gzip stream that was cut short.
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
+                Ok(0) => break,
+                count => &buffer[length..][..count?],
+            };
+            if let Some(end) = memchr::memrchr(b'\n', fresh) {
+                self.rest.extend_from_slice(&fresh[end + 1..]);
+                return Ok(length + end + 1);
+            }
+            length += fresh.len();
+        }
+        Ok(length)
+    }
+}
+
+enum Supply {
+    Here(Cutter),
+    /// Each spent batch goes back, to be filled again.
+    Ahead {
+        spent: Sender<Batch>,
+        filled: Receiver<io::Result<Batch>>,
+    },
+}
+
+/// A position among the lines of the input.
+pub struct Batches {
+    supply: Supply,
+    batch: Batch,
+    batches: u64,
+    /// How many lines of `batch` have been reached.
+    reached: usize,
+}
+
+impl Batches {
+    pub fn new(input: Box<dyn Read + Send>) -> Self {
+        let supply = Supply::Here(Cutter { input, rest: Vec::new() });
+        Self { supply, batch: Batch::default(), batches: 0, reached: 0 }
+    }
+
+    /// The line that `advance` last found.
+    #[inline]
+    pub fn line(&self) -> &Line<'_> {
+        &self.batch.borrow_dependent()[self.reached - 1]
+    }
+
+    /// False at the end of the input. `wants_calls` says that [`Line::call`] will be asked of the lines to come.
+    #[inline]
+    pub fn advance(&mut self, wants_calls: bool) -> io::Result<bool> {
+        if self.reached >= self.batch.borrow_dependent().len() {
+            self.next_batch(wants_calls)?;
+        }
+        self.reached += 1;
+        Ok(self.reached <= self.batch.borrow_dependent().len())
+    }
+
+    fn next_batch(&mut self, wants_calls: bool) -> io::Result<()> {
+        self.batches += 1;
+        if wants_calls && self.batches == BATCHES_BEFORE_THREAD {
+            self.read_ahead();
+        }
+        let batch = mem::take(&mut self.batch);
+        self.reached = 0;
+        self.batch = match &mut self.supply {
+            Supply::Here(cutter) => cutter.cut(batch, false)?,
+            Supply::Ahead { spent, filled } => {
+                _ = spent.send(batch);
+                filled.recv().map_err(|_| io::Error::other("the thread that reads it stopped"))??
+            }
+        };
+        Ok(())
+    }
+
+    /// Without a second processor, or if no thread can be had, reading goes on here.
+    fn read_ahead(&mut self) {
+        if !thread::available_parallelism().is_ok_and(|processors| processors.get() > 1) {
+            return;
+        }
+        let (give, take) = mpsc::channel::<Cutter>();
+        let ((spent, to_fill), (deliver, filled)) = (mpsc::channel(), mpsc::channel());
+        let work = move || {
+            let Ok(mut cutter) = take.recv() else { return };
+            let mut batches = std::iter::repeat_with(Batch::default).take(BATCHES_AHEAD).chain(to_fill);
+            loop {
+                let Some(batch) = batches.next().map(|batch| cutter.cut(batch, true)) else { return };
+                if batch.as_ref().is_ok_and(|batch| !batch.borrow_dependent().is_empty()) {
+                    _ = deliver.send(batch);
+                    continue;
+                }
+                // The input may draw a progress bar, which must be gone before the reader hears of the end.
+                drop(cutter);
+                _ = deliver.send(batch);
+                return batches.for_each(|_| _ = deliver.send(Ok(Batch::default())));
+            }
+        };
+        if thread::Builder::new().spawn(work).is_ok()
+            && let Supply::Here(cutter) = mem::replace(&mut self.supply, Supply::Ahead { spent, filled })
+        {
+            _ = give.send(cutter);
+        }
+    }
+}
