@@ -54,8 +54,8 @@ fn read(mut reader: Reader, report: &mut Report, view: &mut dyn View) -> Result<
     while let Some(item) = reader.skim() {
         match item.map_err(|error| error.to_string())? {
             Skimmed::Call(call) => {
-                report.add_call(&call);
-                view.call(&call).map_err(scratch_failure)?;
+                report.add_call(call);
+                view.call(call).map_err(scratch_failure)?;
             }
             Skimmed::Other(record) => {
                 report.add(&record);

@@ -18,30 +18,45 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Line<'a> {
     /// With the line end, if it has one.
     pub bytes: &'a [u8],
-    scanned: Option<CallLine<'a>>,
-}
-
-impl<'a> Line<'a> {
-    /// `None` unless this is a call, spelled as umtrace spells it.
-    #[inline]
-    pub fn call(&self) -> Option<CallLine<'a>> {
-        self.scanned.clone().or_else(|| scan(self.bytes))
-    }
-}
-
-fn scan(line: &[u8]) -> Option<CallLine<'_>> {
-    CallLine::scan(str::from_utf8(line.trim_ascii_end()).ok()?)
+    /// `None` unless calls were wanted and this is one, spelled as umtrace spells it.
+    pub call: Option<CallLine<'a>>,
 }
 
 type Lines<'a> = Vec<Line<'a>>;
 
 self_cell!(
-    struct Batch {
+    pub struct Batch {
         owner: Vec<u8>,
         #[covariant]
         dependent: Lines,
     }
 );
+
+impl Batch {
+    /// Of the first `length` bytes of `buffer`, which hold about `expected` lines.
+    fn split(buffer: Vec<u8>, length: usize, expected: usize, scans: bool) -> Self {
+        Self::new(buffer, |buffer| {
+            let (mut lines, mut rest) = (Vec::with_capacity(expected), &buffer[..length]);
+            while !rest.is_empty() {
+                let line;
+                (line, rest) = rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
+                let bytes = line.strip_prefix(BYTE_ORDER_MARK).filter(|_| line.len() <= MAX_LINE_BYTES).unwrap_or(line);
+                let line = lines.push_mut(Line { bytes, call: None });
+                if scans && let Ok(text) = simdutf8::basic::from_utf8(bytes.trim_ascii_end()) {
+                    line.call = CallLine::scan(text);
+                }
+            }
+            lines
+        })
+    }
+
+    /// Keeps `line` in place of what it held, and scans it.
+    pub fn hold(&mut self, line: Vec<u8>) -> Option<&CallLine<'_>> {
+        let length = line.len();
+        *self = Self::split(line, length, 1, true);
+        self.borrow_dependent().first()?.call.as_ref()
+    }
+}
 
 impl Default for Batch {
     fn default() -> Self {
@@ -61,16 +76,7 @@ impl Cutter {
         let expected = spent.borrow_dependent().capacity();
         let mut buffer = spent.into_owner();
         let length = self.fill(&mut buffer)?;
-        Ok(Batch::new(buffer, |buffer| {
-            let (mut lines, mut rest) = (Vec::with_capacity(expected), &buffer[..length]);
-            while !rest.is_empty() {
-                let line;
-                (line, rest) = rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
-                let bytes = line.strip_prefix(BYTE_ORDER_MARK).filter(|_| line.len() <= MAX_LINE_BYTES).unwrap_or(line);
-                lines.push(Line { bytes, scanned: if scans { scan(bytes) } else { None } });
-            }
-            lines
-        }))
+        Ok(Batch::split(buffer, length, expected, scans))
     }
 
     /// Reads up to a line end, the end of the input or too long a line, and returns how many bytes that makes.
@@ -128,7 +134,7 @@ impl Batches {
         &self.batch.borrow_dependent()[self.reached - 1]
     }
 
-    /// False at the end of the input. `wants_calls` says that [`Line::call`] will be asked of the lines to come.
+    /// False at the end of the input. `wants_calls` says that [`Line::call`] will be read from the lines to come.
     #[inline]
     pub fn advance(&mut self, wants_calls: bool) -> io::Result<bool> {
         if self.reached >= self.batch.borrow_dependent().len() {
@@ -146,7 +152,7 @@ impl Batches {
         let batch = mem::take(&mut self.batch);
         self.reached = 0;
         self.batch = match &mut self.supply {
-            Supply::Here(cutter) => cutter.cut(batch, false)?,
+            Supply::Here(cutter) => cutter.cut(batch, wants_calls)?,
             Supply::Ahead { spent, filled } => {
                 _ = spent.send(batch);
                 filled.recv().map_err(|_| io::Error::other("the thread that reads it stopped"))??

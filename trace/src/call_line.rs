@@ -128,11 +128,14 @@ impl<'a> Fields<'a> {
 
     pub fn iter(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
         let mut scanner = Scanner::new(self.0);
-        std::iter::from_fn(move || {
-            // The opening brace, or a comma.
-            scanner.at += 1;
-            Some((scanner.string()?, scanner.after(":")?.value(0)?))
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                // The opening brace, or a comma.
+                scanner.at += 1;
+                Some((scanner.string()?, scanner.after(":")?.value(0)?))
+            },
+        )
     }
 
     #[inline]
@@ -152,7 +155,15 @@ impl<'a> Json<'a> {
 
     /// An unsigned integer in any of its spellings.
     pub fn integer(self) -> Option<u64> {
-        parse_integer(self.0.trim_matches('"'))
+        parse_integer(self.bare())
+    }
+
+    /// Without the quotation marks at its ends.
+    #[inline]
+    pub(crate) fn bare(self) -> &'a str {
+        let is_text = |byte: u8| byte != b'"';
+        let start = self.0.bytes().position(is_text).unwrap_or(0);
+        &self.0[start..self.0.bytes().rposition(is_text).map_or(0, |last| last + 1)]
     }
 
     /// An address or a handle.
@@ -192,6 +203,19 @@ fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
         }
     }
     tail.iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|at| words.len() * 8 + at)
+}
+
+/// Among the first `length` of `bytes`. It works in whole vectors while `bytes` last, which spares a slow tail.
+#[inline(always)]
+fn has_odd_quotes(bytes: &[u8], length: usize) -> bool {
+    let (mut lanes, mut done) = ([false; 16], 0);
+    for chunk in bytes.as_chunks::<16>().0.iter().take(length.div_ceil(16)) {
+        let wanted = (length - done).min(16) as u8;
+        lanes = std::array::from_fn(|lane| lanes[lane] ^ ((chunk[lane] == b'"') & ((lane as u8) < wanted)));
+        done += usize::from(wanted);
+    }
+    let odd = u128::from_le_bytes(lanes.map(u8::from)).count_ones() % 2 == 1;
+    bytes[done..length].iter().fold(odd, |odd, &byte| odd ^ (byte == b'"'))
 }
 
 /// Each method gives `None` when the text is not what it reads.
@@ -306,7 +330,7 @@ impl<'a> Scanner<'a> {
     fn bracketed(&mut self, open: u8, close: u8) -> Option<&'a str> {
         let (start, inside) = (self.at, self.rest().strip_prefix(&[open])?);
         let length = if inside.first() == Some(&close) { 0 } else { memchr3(open, close, b'\\', inside)? };
-        let in_string = inside[..length].iter().fold(0, |odd, &byte| odd ^ u8::from(byte == b'"')) == 1;
+        let in_string = has_odd_quotes(inside, length);
         if inside[length] == close && !in_string {
             self.at += length + 2;
         } else {

@@ -25,8 +25,8 @@ impl<'a> CallText<'a> {
     /// `seq`, seconds since the start and thread, in columns.
     pub fn columns(&mut self) -> &mut Self {
         let call = self.call;
-        self.padded(call.seq, 7, ' ').push(" ").seconds(call.time, 4).push(" ");
-        self.padded(call.thread.into(), 7, ' ').push("  ")
+        self.padded(call.seq, 7).push(" ").seconds(call.time, 4).push(" ");
+        self.padded(call.thread.into(), 7).push("  ")
     }
 
     /// `cudaMemset(devPtr=alloc#7+4096, value=0, count=64)`.
@@ -108,7 +108,7 @@ impl<'a> CallText<'a> {
     }
 
     fn value_with_address(&mut self, value: Json) -> Option<u64> {
-        let (address, bare) = (value.address(), value.0.trim_matches('"'));
+        let (address, bare) = (value.address(), value.bare());
         match address {
             Some(address) => self.pointer(address, Some(bare)),
             None if bare.starts_with('[') => self.quote(&bare.replace('"', "")),
@@ -132,19 +132,22 @@ impl<'a> CallText<'a> {
         self
     }
 
+    #[inline]
     fn seconds(&mut self, nanoseconds: u64, width: usize) -> &mut Self {
         let microseconds = nanoseconds / 1000;
-        self.padded(microseconds / 1_000_000, width, ' ').push(".").padded(microseconds % 1_000_000, 6, '0')
+        self.padded(microseconds / 1_000_000, width).push(".");
+        // The leading 1 supplies the zeros, and a copy of a fixed length needs no call.
+        self.push(&itoa::Buffer::new().format(1_000_000 + (microseconds % 1_000_000) as u32)[1..7])
     }
 
     #[inline(always)]
-    fn padded(&mut self, number: u64, width: usize, filler: char) -> &mut Self {
-        let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(number);
-        (digits.len()..width).for_each(|_| self.text.push(filler));
-        self.push(digits)
+    fn padded(&mut self, number: u64, width: usize) -> &mut Self {
+        let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+        (digits..width).for_each(|_| self.text.push(' '));
+        self.number(number)
     }
 
+    #[inline]
     fn number(&mut self, number: u64) -> &mut Self {
         match u8::try_from(number) {
             Ok(digit @ ..10) => self.text.push(char::from(b'0' + digit)),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
-use crate::batches::Batches;
+use crate::batches::{Batch, Batches};
 use crate::late_symbols::LateSymbols;
 use crate::schema::{FORMAT_VERSION, Header, Record};
 use crate::spool::{Decoder, SPOOL_EXTENSION, SpoolFile, trace_path};
@@ -20,9 +20,9 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// What [`Reader::skim`] yields.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each call")]
+#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 pub enum Skimmed<'a> {
-    Call(CallLine<'a>),
+    Call(&'a CallLine<'a>),
     /// Never a call.
     Other(Record),
 }
@@ -33,7 +33,7 @@ pub struct Reader {
     lines: Batches,
     header: Header,
     /// The last call that was not in umtrace's own spelling, in that spelling.
-    respelled: String,
+    respelled: Batch,
     line_number: u64,
     parser: Parser,
     failed: bool,
@@ -90,14 +90,14 @@ impl Reader {
         if let Err(error) = self.advance(true)? {
             return Some(Err(error));
         }
-        if let Some(call) = self.lines.line().call() {
+        if let Some(call) = &self.lines.line().call {
             return Some(Ok(Skimmed::Call(call)));
         }
         let parsed = self.parser.parse(self.lines.line().bytes, self.line_number)?.and_then(|record| match record {
             Record::Call(_) => {
-                self.respelled = serde_json::to_string(&record).unwrap_or_default();
+                let respelled = serde_json::to_vec(&record).unwrap_or_default();
                 let unreadable = || Problem::BadLine { line: self.line_number, reason: "unreadable call".into() };
-                CallLine::scan(&self.respelled).map(Skimmed::Call).ok_or_else(unreadable)
+                self.respelled.hold(respelled).map(Skimmed::Call).ok_or_else(unreadable)
             }
             other => Ok(Skimmed::Other(other)),
         });
@@ -130,7 +130,7 @@ impl Reader {
             version: u64,
         }
 
-        let line = match self.read_line(false) {
+        let line = match self.read_line(true) {
             Ok(false) | Err(Problem::LongLine { .. }) => return Err(Problem::NotATrace),
             result => result.map(|_| self.lines.line().bytes)?,
         };
@@ -162,6 +162,7 @@ impl Reader {
     }
 
     /// Moves to the next line. Nothing follows an error.
+    #[inline]
     fn advance(&mut self, wants_calls: bool) -> Option<Result<(), Error>> {
         if self.failed {
             return None;

@@ -100,21 +100,21 @@ impl Listing<'_> {
                 }
             };
             let mut changes_target = false;
-            names.allocations.apply(&call, |_, block| changes_target |= options.pointer.is_some_and(|it| it.is(block)));
-            let is_chosen = filter.accepts(&call, &names.catalog)
+            names.allocations.apply(call, |_, block| changes_target |= options.pointer.is_some_and(|it| it.is(block)));
+            let is_chosen = filter.accepts(call, &names.catalog)
                 && around.as_ref().is_none_or(|around| around.contains(call.seq))
-                && options.pointer.is_none_or(|target| changes_target || target.is_used_by(&call, &names.allocations));
+                && options.pointer.is_none_or(|target| changes_target || target.is_used_by(call, &names.allocations));
             if !is_chosen {
                 continue;
             }
             self.chosen += 1;
             if options.stats {
-                self.stats.add(&call);
+                self.stats.add(call);
             } else if options.json {
                 self.printer.line(call.text)?;
             } else {
                 heading.take().map_or(Ok(()), |heading| self.printer.line(&heading))?;
-                self.print(&call, &mut names)?;
+                self.print(call, &mut names)?;
                 around
                     .iter()
                     .flat_map(|around| around.remarks(call.seq))

@@ -33,7 +33,7 @@ pub fn memory(options: &MemoryOptions) -> Result<u8, Failure> {
             while let Some(item) = process.reader.skim() {
                 match item? {
                     Skimmed::Call(call) if options.at.is_some_and(|last| call.seq > last) => {}
-                    Skimmed::Call(call) => history.add_call(&call),
+                    Skimmed::Call(call) => history.add_call(call),
                     Skimmed::Other(record) => history.add(record),
                 }
             }

@@ -73,7 +73,7 @@ impl Report {
     pub fn read_on(&mut self, reader: &mut Reader) -> Result<(), Error> {
         while let Some(item) = reader.skim() {
             match item? {
-                Skimmed::Call(call) => self.add_call(&call),
+                Skimmed::Call(call) => self.add_call(call),
                 Skimmed::Other(record) => self.add(&record),
             }
         }
