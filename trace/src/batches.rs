@@ -2,7 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::{mem, thread};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::{iter, mem, thread};
 
 use self_cell::self_cell;
 
@@ -104,28 +105,53 @@ impl Cutter {
     }
 }
 
-enum Supply {
-    Here(Cutter),
-    /// Each spent batch goes back, to be filled again.
-    Ahead {
-        spent: Sender<Batch>,
-        filled: Receiver<io::Result<Batch>>,
-    },
+/// A thread that fills batches until the input ends or fails.
+struct Ahead {
+    /// Each batch goes back, to be filled again.
+    spent: Sender<Batch>,
+    filled: Receiver<io::Result<Batch>>,
 }
 
-/// A position among the lines of the input.
+impl Ahead {
+    /// `None` without a second processor, or if no thread can be had.
+    fn start(cutter: &Arc<Mutex<Cutter>>) -> Option<Self> {
+        thread::available_parallelism().ok().filter(|processors| processors.get() > 1)?;
+        let ((spent, to_fill), (deliver, filled)) = (mpsc::channel(), mpsc::channel());
+        let cutter = Arc::clone(cutter);
+        let work = move || {
+            for batch in iter::repeat_with(Batch::default).take(BATCHES_AHEAD).chain(to_fill) {
+                match lock(&cutter).cut(batch, true) {
+                    Ok(batch) if batch.borrow_dependent().is_empty() => break,
+                    Ok(batch) => _ = deliver.send(Ok(batch)),
+                    Err(error) => return deliver.send(Err(error)).unwrap_or_default(),
+                }
+            }
+            // The input may draw a progress bar, which must go with the reader and not later.
+            drop(cutter);
+        };
+        thread::Builder::new().spawn(work).ok().map(|_| Self { spent, filled })
+    }
+}
+
+fn lock(cutter: &Mutex<Cutter>) -> MutexGuard<'_, Cutter> {
+    cutter.lock().expect("no thread panics while it reads")
+}
+
+/// A position among the lines of the input, which may grow after its end has been reached.
 pub struct Batches {
-    supply: Supply,
+    cutter: Arc<Mutex<Cutter>>,
+    ahead: Option<Ahead>,
     batch: Batch,
-    batches: u64,
+    /// How many were cut here since the input last ran out.
+    streak: u64,
     /// How many lines of `batch` have been reached.
     reached: usize,
 }
 
 impl Batches {
     pub fn new(input: Box<dyn Read + Send>) -> Self {
-        let supply = Supply::Here(Cutter { input, rest: Vec::new() });
-        Self { supply, batch: Batch::default(), batches: 0, reached: 0 }
+        let cutter = Arc::new(Mutex::new(Cutter { input, rest: Vec::new() }));
+        Self { cutter, ahead: None, batch: Batch::default(), streak: 0, reached: 0 }
     }
 
     /// The line that `advance` last found.
@@ -145,48 +171,20 @@ impl Batches {
     }
 
     fn next_batch(&mut self, wants_calls: bool) -> io::Result<()> {
-        self.batches += 1;
-        if wants_calls && self.batches == BATCHES_BEFORE_THREAD {
-            self.read_ahead();
-        }
-        let batch = mem::take(&mut self.batch);
         self.reached = 0;
-        self.batch = match &mut self.supply {
-            Supply::Here(cutter) => cutter.cut(batch, wants_calls)?,
-            Supply::Ahead { spent, filled } => {
-                _ = spent.send(batch);
-                filled.recv().map_err(|_| io::Error::other("the thread that reads it stopped"))??
+        if let Some(ahead) = &self.ahead {
+            _ = ahead.spent.send(mem::take(&mut self.batch));
+            if let Ok(batch) = ahead.filled.recv() {
+                self.batch = batch?;
+                return Ok(());
             }
-        };
+            self.ahead = None;
+        }
+        self.batch = lock(&self.cutter).cut(mem::take(&mut self.batch), wants_calls)?;
+        self.streak = if self.batch.borrow_dependent().is_empty() { 0 } else { self.streak + 1 };
+        if wants_calls && self.streak == BATCHES_BEFORE_THREAD {
+            self.ahead = Ahead::start(&self.cutter);
+        }
         Ok(())
-    }
-
-    /// Without a second processor, or if no thread can be had, reading goes on here.
-    fn read_ahead(&mut self) {
-        if !thread::available_parallelism().is_ok_and(|processors| processors.get() > 1) {
-            return;
-        }
-        let (give, take) = mpsc::channel::<Cutter>();
-        let ((spent, to_fill), (deliver, filled)) = (mpsc::channel(), mpsc::channel());
-        let work = move || {
-            let Ok(mut cutter) = take.recv() else { return };
-            let mut batches = std::iter::repeat_with(Batch::default).take(BATCHES_AHEAD).chain(to_fill);
-            loop {
-                let Some(batch) = batches.next().map(|batch| cutter.cut(batch, true)) else { return };
-                if batch.as_ref().is_ok_and(|batch| !batch.borrow_dependent().is_empty()) {
-                    _ = deliver.send(batch);
-                    continue;
-                }
-                // The input may draw a progress bar, which must be gone before the reader hears of the end.
-                drop(cutter);
-                _ = deliver.send(batch);
-                return batches.for_each(|_| _ = deliver.send(Ok(Batch::default())));
-            }
-        };
-        if thread::Builder::new().spawn(work).is_ok()
-            && let Supply::Here(cutter) = mem::replace(&mut self.supply, Supply::Ahead { spent, filled })
-        {
-            _ = give.send(cutter);
-        }
     }
 }

@@ -20,7 +20,6 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// What [`Reader::skim`] yields.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 pub enum Skimmed<'a> {
     Call(&'a CallLine<'a>),
     /// Never a call.
