@@ -72,12 +72,12 @@ impl Opener {
     pub fn open(&self, path: &Path) -> Result<Reader, Error> {
         let convert = || {
             let _spinner = self.progress.then(|| progress::converting(path));
-            Conversion::open(path, Frames::Resolved).ok()??.finish(None).ok()
+            Conversion::open_if_ended(path, Frames::Resolved).ok()??.finish(None).ok()
         };
         let converted = is_spool(path).then(convert).flatten();
         let path = converted.as_deref().unwrap_or(path);
         let mut reader = match File::open(path) {
-            // It cannot be converted (a read-only folder, another converter), so it is read as it is.
+            // It cannot be converted (a live process, a read-only folder, another converter), so it is read as it is.
             _ if is_spool(path) => Reader::open_spool(path, Frames::Resolved)?,
             Ok(file) if self.progress => Reader::new(path, progress::reading(path).wrap_read(file))?,
             Ok(file) => Reader::new(path, file)?,

@@ -56,6 +56,14 @@ impl Conversion {
         }))
     }
 
+    /// As `open`, and `None` while the process lives: until then, its trace may be rewritten at any time.
+    pub fn open_if_ended(spool: &Path, frames: Frames) -> Result<Option<Self>, Error> {
+        match SpoolFile::open(spool).map_err(|problem| problem.at(spool))? {
+            Some(file) if !file.is_held() => Self::open(spool, frames),
+            _ => Ok(None),
+        }
+    }
+
     pub fn trace_path(&self) -> &Path {
         &self.trace
     }
