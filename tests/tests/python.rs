@@ -212,7 +212,9 @@ fn waiting_after_each_test_tells_their_kernels_apart() {
     let run = finish(&mut pytest(&Scratch::default(), &["--umtrace-sync", "-k", "unfinished or LateFault"]));
     assert_eq!(listed(&run, &["FAILED"]), ["test_guilty_launch"].into(), "{}", run.stdout);
     assert!(listed(&run, &["ERROR"]).is_empty(), "{}", run.stdout);
-    assert_eq!(run.stdout.matches("= help: check the kernel").count(), 1, "{}", run.stdout);
+    // With `CI` set, pytest repeats each failure in full in its summary.
+    let (details, _) = run.stdout.split_once("short test summary").unwrap();
+    assert_eq!(details.matches("= help: check the kernel").count(), 1, "{}", run.stdout);
 }
 
 #[test]
