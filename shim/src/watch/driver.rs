@@ -98,7 +98,6 @@ functions! {
     can_access_peer = "cuDeviceCanAccessPeer"(can: &mut u32, device: u32, peer: u32);
     create_stream = "cuStreamCreate"(stream: &mut u64, flags: u32);
     wait_for_stream = "cuStreamSynchronize"(stream: u64);
-    query_stream = "cuStreamQuery"(stream: u64);
     stream_context = "cuStreamGetCtx"(stream: u64, context: &mut u64);
     capture_status = "cuStreamIsCapturing"(stream: u64, status: &mut u32);
     exchange_capture_mode = "cuThreadExchangeStreamCaptureMode"(mode: &mut u32);
@@ -155,11 +154,6 @@ pub fn require_sound(stream: u64) -> Outcome {
 
 /// Set before the program's first capture begins. Until then no stream need be asked.
 pub static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
-
-/// Whether all the stream's work is known to have ended. A query could break another thread's capture.
-pub fn is_idle(stream: u64) -> bool {
-    !HAS_CAPTURED.load(Ordering::Relaxed) && query_stream(stream).is_ok()
-}
 
 /// Also true of the legacy stream while it would disturb a capture, and of a stream that cannot be asked.
 pub fn is_capturing(stream: u64) -> bool {

@@ -130,12 +130,8 @@ impl Lane {
         self.progress.try_lock().is_ok_and(|progress| self.marker().load(Ordering::Relaxed) == progress.turn + 1)
     }
 
-    /// A write by the stream costs the host as much as a launch, and an idle stream would make it at once.
+    /// Asking first whether the stream is idle would cost the host more than the write.
     fn write(&self, value: u32) -> Outcome {
-        if super::guard().is_none() && driver::is_idle(self.key.stream) {
-            self.marker().store(value, Ordering::Relaxed);
-            return Ok(());
-        }
         driver::write_value(self.key.stream, self.context.on_device(self.marker())?, value, 0)
     }
 
