@@ -1,4 +1,4 @@
-//! The structs and constants of CUDA that are read here. Each names its counterpart in the headers, and a test has
+//! The structs and constants of CUDA that umtrace reads or passes to the driver. Each names its counterpart in the headers, and a test has
 //! the C compiler compare them.
 
 use crate::memory::Plain;
@@ -53,6 +53,16 @@ structs! {
         kind: u32 = "allocType",
         _handle_types: u32 = "handleTypes",
         location: Location = "location",
+    }
+    MappingProperties = "CUmemAllocationProp" [32] {
+        kind: u32 = "type",
+        handle_types: u32 = "requestedHandleTypes",
+        location: Location = "location",
+        win32_metadata: u64 = "win32HandleMetaData",
+        compression: u8 = "allocFlags.compressionType",
+        for_rdma: u8 = "allocFlags.gpuDirectRDMACapable",
+        usage: u16 = "allocFlags.usage",
+        reserved: [u8; 4] = "allocFlags.reserved",
     }
     Array2d = "CUDA_ARRAY_DESCRIPTOR" {
         width: u64 = "Width",
@@ -180,6 +190,7 @@ constants! {
     STREAM_LEGACY: u64 = 1, "CU_STREAM_LEGACY";
     STREAM_PER_THREAD: u64 = 2, "CU_STREAM_PER_THREAD";
     STREAM_NON_BLOCKING: u32 = 1, "CU_STREAM_NON_BLOCKING";
+    CAPTURE_RELAXED: u32 = 2, "CU_STREAM_CAPTURE_MODE_RELAXED";
     EVENT_INTERPROCESS: u32 = 4, "CU_EVENT_INTERPROCESS";
 
     ATTACH_GLOBAL: u32 = 1, "CU_MEM_ATTACH_GLOBAL";
@@ -187,11 +198,15 @@ constants! {
     ATTACH_SINGLE: u32 = 4, "CU_MEM_ATTACH_SINGLE";
     ALLOCATION_PINNED: u32 = 1, "CU_MEM_ALLOCATION_TYPE_PINNED";
     ACCESS_NONE: u32 = 0, "CU_MEM_ACCESS_FLAGS_PROT_NONE";
+    ACCESS_READ_WRITE: u32 = 3, "CU_MEM_ACCESS_FLAGS_PROT_READWRITE";
     LOCATION_DEVICE: u32 = 1, "CU_MEM_LOCATION_TYPE_DEVICE";
     DEVICE_CPU: i32 = -1, "CU_DEVICE_CPU";
     ADVISE_SET_PREFERRED_LOCATION: u32 = 3, "CU_MEM_ADVISE_SET_PREFERRED_LOCATION";
     ADVISE_SET_ACCESSED_BY: u32 = 5, "CU_MEM_ADVISE_SET_ACCESSED_BY";
     ADVISE_UNSET_ACCESSED_BY: u32 = 6, "CU_MEM_ADVISE_UNSET_ACCESSED_BY";
+    REGISTER_MAPPED: u32 = 2, "CU_MEMHOSTREGISTER_DEVICEMAP";
+    REGISTER_IO: u32 = 4, "CU_MEMHOSTREGISTER_IOMEMORY";
+    REGISTER_READ_ONLY: u32 = 8, "CU_MEMHOSTREGISTER_READ_ONLY";
 
     MEMORY_HOST: u32 = 1, "CU_MEMORYTYPE_HOST";
     MEMORY_DEVICE: u32 = 2, "CU_MEMORYTYPE_DEVICE";
@@ -227,9 +242,12 @@ constants! {
     KERNEL_REGISTERS: u32 = 4, "CU_FUNC_ATTRIBUTE_NUM_REGS";
     KERNEL_MAX_DYNAMIC_SHARED: u32 = 8, "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES";
 
+    POINTER_CONTEXT: u32 = 1, "CU_POINTER_ATTRIBUTE_CONTEXT";
     POINTER_MEMORY_TYPE: u32 = 2, "CU_POINTER_ATTRIBUTE_MEMORY_TYPE";
     POINTER_SYNC_MEMOPS: u32 = 6, "CU_POINTER_ATTRIBUTE_SYNC_MEMOPS";
     POINTER_IS_MANAGED: u32 = 8, "CU_POINTER_ATTRIBUTE_IS_MANAGED";
+    POINTER_RANGE_START: u32 = 11, "CU_POINTER_ATTRIBUTE_RANGE_START_ADDR";
+    POINTER_RANGE_SIZE: u32 = 12, "CU_POINTER_ATTRIBUTE_RANGE_SIZE";
 
     DEVICE_MAX_THREADS: u32 = 1, "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK";
     DEVICE_MAX_BLOCK_X: u32 = 2, "CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X";
@@ -245,9 +263,14 @@ constants! {
     DEVICE_PAGEABLE_ACCESS: u32 = 88, "CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS";
     DEVICE_CONCURRENT_MANAGED: u32 = 89, "CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS";
     DEVICE_SHARED_OPT_IN: u32 = 97, "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN";
+    DEVICE_MAPS_FOR_RDMA: u32 = 110, "CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED";
 }
 
 impl Location {
+    pub const fn of(device: u32) -> Self {
+        Self { kind: LOCATION_DEVICE, id: device.cast_signed() }
+    }
+
     /// `None` for every kind of host location.
     pub fn device(self) -> Option<i32> {
         (self.kind == LOCATION_DEVICE).then_some(self.id)

@@ -98,17 +98,21 @@ pub(crate) struct Slot {
     pub bytes: u32,
 }
 
+/// If the program has loaded the driver, gives the address of each of its functions by name, or 0. The driver then
+/// stays loaded: a runtime closes it during exit, while destructors still make calls.
+pub fn driver_symbols() -> Option<impl Fn(&str) -> usize> {
+    // SAFETY: `RTLD_NOLOAD` runs no constructor.
+    let library = unsafe { Library::open(Some("libcuda.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
+    let library = mem::ManuallyDrop::new(library);
+    // SAFETY: the symbol is only taken as an address.
+    Some(move |name: &str| unsafe { library.get::<usize>(name) }.map_or(0, |symbol| *symbol))
+}
+
 impl Driver {
-    /// The driver, if the program has loaded it. It then stays loaded: a runtime closes it during exit, while
-    /// destructors still make calls that are decoded.
     pub fn open() -> Option<Self> {
-        // SAFETY: `RTLD_NOLOAD` runs no constructor.
-        let library = unsafe { Library::open(Some("libcuda.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
-        let library = mem::ManuallyDrop::new(library);
-        // SAFETY: the symbol is only taken as an address.
-        let find = |name: &str| unsafe { library.get::<*mut c_void>(name) }.map_or(ptr::null_mut(), |symbol| *symbol);
+        let address_of = driver_symbols()?;
         // SAFETY: these are the driver's functions, and the library is never closed.
-        Some(unsafe { Self::resolve(find) })
+        Some(unsafe { Self::resolve(|name| ptr::with_exposed_provenance_mut(address_of(name))) })
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 //!
 //! The caller keeps the driver calls made here out of the trace, and restores `errno`.
 
-mod abi;
+pub mod abi;
 mod call;
 mod calls;
 mod decoder;
@@ -17,8 +17,9 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-pub use abi::{LAUNCH_ALLOWS_OVERLAP, LaunchAttribute, LaunchConfig, STREAM_LEGACY, STREAM_PER_THREAD};
+pub use calls::launch_config;
 pub use decoder::{Decoder, Phase, When};
+pub use driver::driver_symbols;
 pub use fork::{after_fork, before_fork};
 pub use registry::register;
 pub use session::{Session, ThreadState};

@@ -9,10 +9,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use umtrace_decode::abi::{self, Access, Location, MappingProperties};
 use umtrace_engine::{Origin, status};
 
 use super::context::Context;
-use super::driver::{self, Access, Outcome, Properties, get};
+use super::driver::{self, Outcome, get};
 use super::lanes::Key;
 
 /// What the driver's own allocations have. CUDA promises only 256, but a texture needs this.
@@ -23,7 +24,6 @@ pub const ZONE_BYTES: u64 = 512;
 const LEAST_TAIL: u64 = 256;
 /// Unmapped bytes after a fenced block, so that a long stride lands there too.
 const GAP_BYTES: u64 = 16 << 20;
-const SUPPORTS_RDMA: u32 = 110;
 
 pub struct Block {
     /// What the program asked for.
@@ -97,14 +97,16 @@ pub fn with_tail(size: u64) -> u64 {
 /// How a device maps memory.
 pub struct Pages {
     pub granularity: u64,
-    properties: Properties,
+    properties: MappingProperties,
     device: u32,
 }
 
 impl Pages {
     pub fn of(device: u32) -> Outcome<Self> {
-        let for_rdma = get(|value| driver::device_attribute(value, SUPPORTS_RDMA, device)) == Ok(1);
-        let properties = Properties::on(device, for_rdma);
+        let for_rdma = get(|value| driver::device_attribute(value, abi::DEVICE_MAPS_FOR_RDMA, device)) == Ok(1);
+        // Memory like `cuMemAlloc`'s.
+        let (kind, location) = (abi::ALLOCATION_PINNED, Location::of(device));
+        let properties = MappingProperties { kind, location, for_rdma: for_rdma.into(), ..Default::default() };
         let granularity = get(|bytes| driver::granularity(bytes, &properties, 0))?;
         if granularity == 0 { Err(status::NOT_SUPPORTED) } else { Ok(Self { granularity, properties, device }) }
     }
@@ -142,7 +144,8 @@ impl Mapping {
     pub fn grant(&self, device: u32) -> Outcome {
         let bit = 1u64.checked_shl(device).unwrap_or(0);
         if self.granted.load(Ordering::Relaxed) & bit == 0 {
-            driver::set_access(self.mapped.start, self.bytes(), &Access::read_write(device), 1)?;
+            let access = Access { location: Location::of(device), flags: abi::ACCESS_READ_WRITE };
+            driver::set_access(self.mapped.start, self.bytes(), &access, 1)?;
             self.granted.fetch_or(bit, Ordering::Relaxed);
         }
         Ok(())

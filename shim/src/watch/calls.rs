@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use umtrace_decode::abi::{REGISTER_IO, REGISTER_READ_ONLY};
 use umtrace_decode::{Phase, ThreadState};
 use umtrace_engine::op::{Op, Releaser};
 use umtrace_host::Uncancellable;
@@ -18,7 +19,6 @@ use crate::switch::is_off;
 
 /// Libraries call these between launches, and they touch no stream.
 const ABOUT_CODE: [&str; 4] = ["cuKernel", "cuFunc", "cuModule", "cuLibrary"];
-const REGISTER_IO_OR_READ_ONLY: u64 = 4 | 8;
 
 #[derive(Clone, Copy)]
 pub enum Treatment {
@@ -146,7 +146,8 @@ fn after(call: &Intercepted, op: &Op) {
         Op::GrantPeer { peer, allowed: true } => disguise::grant_peer(peer.handle),
         Op::Allocate { address, bytes, .. } if call.function().name == "cuMemHostRegister" => {
             let [_, _, flags] = call.arguments();
-            copies::note_registered(address..address.saturating_add(bytes), flags & REGISTER_IO_OR_READ_ONLY == 0);
+            let is_ordinary = flags as u32 & (REGISTER_IO | REGISTER_READ_ONLY) == 0;
+            copies::note_registered(address..address.saturating_add(bytes), is_ordinary);
         }
         _ => {}
     }

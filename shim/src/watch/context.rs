@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use memmap2::{MmapMut, MmapRaw};
 use once_cell::sync::OnceCell;
+use umtrace_decode::abi::{CAPTURE_RELAXED, REGISTER_MAPPED};
 
 use super::driver::{self, Outcome, get};
 use super::inspector::{Inspector, Log};
@@ -12,8 +13,6 @@ use crate::lock;
 
 /// A context has at most this many watched streams at a time.
 const MARKERS: usize = 30_000;
-const REGISTER_MAPPED: u32 = 2;
-const CAPTURE_RELAXED: u32 = 2;
 
 static CONTEXTS: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
 

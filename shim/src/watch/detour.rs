@@ -5,7 +5,8 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 
 use once_cell::race::OnceBox;
-use umtrace_decode::{Decoder, Phase, STREAM_LEGACY, STREAM_PER_THREAD, ThreadState};
+use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
+use umtrace_decode::{Decoder, Phase, ThreadState};
 use umtrace_engine::op::Op;
 use umtrace_engine::{Call, Origin};
 use umtrace_host::keeping_errno;
@@ -140,6 +141,12 @@ impl Intercepted<'_> {
     /// The first `N`.
     pub fn arguments<const N: usize>(&self) -> [u64; N] {
         std::array::from_fn(|position| self.frame.argument(&self.function().params[position]))
+    }
+
+    /// Quicker than [`Self::arguments`], but the upper half of a 32-bit argument is undefined.
+    #[inline(always)]
+    pub fn word(&self, position: usize) -> u64 {
+        self.frame.word(position)
     }
 
     /// The last stream among the arguments.

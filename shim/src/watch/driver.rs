@@ -1,63 +1,16 @@
 //! The driver functions that watching calls for itself.
 
 use std::ffi::{c_char, c_void};
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use libloading::os::unix::{Library, RTLD_LAZY};
 use once_cell::race::OnceBox;
-use umtrace_decode::STREAM_PER_THREAD;
+use umtrace_decode::abi::{Access, MappingProperties, STREAM_PER_THREAD};
+use umtrace_decode::driver_symbols;
 use umtrace_engine::status;
 
 /// The error is the driver's status.
 pub type Outcome<T = ()> = Result<T, i32>;
-
-/// `CUmemLocation`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Location {
-    kind: u32,
-    id: u32,
-}
-
-/// `CUmemAllocationProp`.
-#[repr(C)]
-#[derive(Default)]
-pub struct Properties {
-    kind: u32,
-    handle_types: u32,
-    location: Location,
-    win32_metadata: u64,
-    compression: u8,
-    for_rdma: u8,
-    reserved: [u8; 6],
-}
-
-/// `CUmemAccessDesc`.
-#[repr(C)]
-pub struct Access {
-    location: Location,
-    flags: u32,
-}
-
-impl Location {
-    const fn of(device: u32) -> Self {
-        Self { kind: 1, id: device }
-    }
-}
-
-impl Properties {
-    /// Memory like `cuMemAlloc`'s.
-    pub fn on(device: u32, for_rdma: bool) -> Self {
-        Self { kind: 1, location: Location::of(device), for_rdma: for_rdma.into(), ..Self::default() }
-    }
-}
-
-impl Access {
-    pub const fn read_write(device: u32) -> Self {
-        Self { location: Location::of(device), flags: 3 }
-    }
-}
 
 macro_rules! functions {
     ($($(#[$lint:meta])* $name:ident = $symbol:literal ($($parameter:ident: $type:ty),*);)*) => {
@@ -107,10 +60,10 @@ functions! {
     allocate = "cuMemAlloc_v2"(address: &mut u64, bytes: u64);
     free = "cuMemFree_v2"(address: u64);
     fill = "cuMemsetD8Async"(address: u64, value: u8, bytes: u64, stream: u64);
-    granularity = "cuMemGetAllocationGranularity"(bytes: &mut u64, properties: &Properties, option: u32);
+    granularity = "cuMemGetAllocationGranularity"(bytes: &mut u64, properties: &MappingProperties, option: u32);
     reserve = "cuMemAddressReserve"(address: &mut u64, bytes: u64, alignment: u64, wanted: u64, flags: u64);
     unreserve = "cuMemAddressFree"(address: u64, bytes: u64);
-    create_memory = "cuMemCreate"(handle: &mut u64, bytes: u64, properties: &Properties, flags: u64);
+    create_memory = "cuMemCreate"(handle: &mut u64, bytes: u64, properties: &MappingProperties, flags: u64);
     release_memory = "cuMemRelease"(handle: u64);
     map = "cuMemMap"(address: u64, bytes: u64, offset: u64, handle: u64, flags: u64);
     unmap = "cuMemUnmap"(address: u64, bytes: u64);
@@ -127,14 +80,7 @@ functions! {
 fn addresses() -> Option<&'static Addresses> {
     // Threads race rather than wait: one of them may hold the loader's lock.
     static ADDRESSES: OnceBox<Addresses> = OnceBox::new();
-    let open = || {
-        // SAFETY: `RTLD_NOLOAD` runs no constructor, symbols are only taken as addresses, and it is never closed.
-        unsafe {
-            let library = ManuallyDrop::new(Library::open(Some("libcuda.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD)?);
-            Ok(Box::new(Addresses::find(|name| library.get::<usize>(name).map_or(0, |symbol| *symbol))))
-        }
-    };
-    ADDRESSES.get_or_try_init::<_, libloading::Error>(open).ok()
+    ADDRESSES.get_or_try_init(|| driver_symbols().map(|symbols| Box::new(Addresses::find(symbols))).ok_or(())).ok()
 }
 
 /// What a function writes through its output parameter.

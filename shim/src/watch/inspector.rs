@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use umtrace_decode::abi::STREAM_NON_BLOCKING;
 use umtrace_engine::Origin;
 use umtrace_engine::watch::{Damage, Occasion};
 
@@ -22,7 +23,6 @@ const ZONES: usize = 32;
 const LOG_ENTRIES: usize = 256;
 /// More than the device can queue.
 const TICKETS_KEPT: usize = 1 << 14;
-const NON_BLOCKING: u32 = 1;
 
 #[repr(C)]
 struct Request {
@@ -80,7 +80,7 @@ impl Context {
             let module = get(|module| driver::load_module(module, KERNEL.as_ptr().cast()))?;
             Ok(Inspector {
                 function: get(|function| driver::find_function(function, module, c"umtrace_inspect".as_ptr()))?,
-                stream: get(|stream| driver::create_stream(stream, NON_BLOCKING))?,
+                stream: get(|stream| driver::create_stream(stream, STREAM_NON_BLOCKING))?,
                 log_on_device: self.on_device(&self.board().log)?,
                 tickets: Mutex::default(),
             })

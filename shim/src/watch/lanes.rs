@@ -14,7 +14,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use umtrace_decode::{STREAM_LEGACY, STREAM_PER_THREAD};
+use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
 use umtrace_engine::status;
 use umtrace_engine::watch::Running;
 
@@ -78,9 +78,16 @@ fn this_thread() -> libc::pthread_t {
 
 impl Key {
     pub fn of(stream: u64) -> Outcome<Self> {
+        Self::with_context(stream, None)
+    }
+
+    /// `current` spares the driver a question.
+    #[inline(always)]
+    fn with_context(stream: u64, current: Option<u64>) -> Outcome<Self> {
+        let current = || current.map_or_else(|| get(driver::current_context), Ok);
         Ok(match stream {
-            STREAM_LEGACY => Self { stream, context: get(driver::current_context)?, thread: 0 },
-            STREAM_PER_THREAD => Self { stream, context: get(driver::current_context)?, thread: this_thread() },
+            STREAM_LEGACY => Self { stream, context: current()?, thread: 0 },
+            STREAM_PER_THREAD => Self { stream, context: current()?, thread: this_thread() },
             _ => Self { stream, context: 0, thread: 0 },
         })
     }
@@ -88,8 +95,8 @@ impl Key {
 
 impl Lane {
     /// `None` for a stream that is being captured.
-    pub fn of(stream: u64) -> Outcome<Option<Arc<Self>>> {
-        let key = Key::of(stream)?;
+    pub fn of(stream: u64, current_context: Option<u64>) -> Outcome<Option<Arc<Self>>> {
+        let key = Key::with_context(stream, current_context)?;
         // A lane is closed only once it has paid.
         let last =
             LAST_USED.take().map(ManuallyDrop::into_inner).filter(|last| last.is_sole_debtor() && last.key == key);

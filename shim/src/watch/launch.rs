@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering;
 
-use umtrace_decode::{LAUNCH_ALLOWS_OVERLAP, LaunchAttribute, LaunchConfig};
 use umtrace_engine::op::Op;
 use umtrace_engine::watch::Running;
 
@@ -12,9 +11,6 @@ use super::driver::Outcome;
 use super::lanes::{self, Lane};
 use super::{copies, guard};
 
-/// More launch attributes than CUDA has kinds.
-const MOST_ATTRIBUTES: usize = 256;
-
 pub struct Setup {
     stream: u64,
     shape: Option<[[u32; 3]; 2]>,
@@ -23,21 +19,13 @@ pub struct Setup {
 }
 
 pub fn positional(call: &Intercepted) -> Option<Setup> {
-    let [_, sizes @ .., _, stream] = call.arguments::<9>();
-    let [a, b, c, d, e, f] = sizes.map(|size| size as u32);
-    Some(Setup { stream: call.explicit(stream), shape: Some([[a, b, c], [d, e, f]]), may_overlap: false })
+    let shape = [1, 4].map(|first| [0, 1, 2].map(|axis| call.word(first + axis) as u32));
+    Some(Setup { stream: call.explicit(call.word(8)), shape: Some(shape), may_overlap: false })
 }
 
 pub fn configured(call: &Intercepted) -> Option<Setup> {
-    let [address] = call.arguments();
-    // SAFETY: the driver is about to read the same.
-    let given = unsafe { std::ptr::with_exposed_provenance::<LaunchConfig>(address as usize).as_ref() }?;
-    let list = std::ptr::with_exposed_provenance::<LaunchAttribute>(given.attributes as usize);
-    let count = if list.is_null() { 0 } else { MOST_ATTRIBUTES.min(given.attribute_count as usize) };
-    // SAFETY: as above.
-    let mut attributes = (0..count).map(|index| unsafe { &*list.add(index) });
-    let may_overlap =
-        attributes.any(|attribute| attribute.id == LAUNCH_ALLOWS_OVERLAP && attribute.value[0] as u32 != 0);
+    // SAFETY: the call has not reached the driver yet.
+    let (given, may_overlap) = unsafe { umtrace_decode::launch_config(call.word(0)) }?;
     Some(Setup { stream: call.explicit(given.stream), shape: Some([given.grid, given.block]), may_overlap })
 }
 
@@ -53,7 +41,7 @@ pub fn launch(call: &Intercepted, setup: Option<Setup>) -> Outcome {
         if is_graph && guards {
             copies::release_all();
         }
-        Lane::of(setup.stream)
+        Lane::of(setup.stream, outermost.context.map(|context| context.handle))
     });
     let (lane, obstacle) = lane.unwrap_or(Ok(None)).map_or_else(|status| (None, Some(status)), |lane| (lane, None));
     // The guard's kernel comes between two launches, so they cannot overlap.

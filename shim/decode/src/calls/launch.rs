@@ -60,6 +60,27 @@ fn configured(call: &mut Call) -> Option<()> {
     launch_in_driver(call, &setup, call.word(1), call.word(2), call.word(3))
 }
 
+/// The configuration of a `cuLaunchKernelEx`, and whether it lets the kernel overlap the one before it.
+///
+/// # Safety
+/// The program is about to give `address` to the driver.
+pub unsafe fn launch_config(address: u64) -> Option<(LaunchConfig, bool)> {
+    // SAFETY: the caller's promise.
+    let reader = unsafe { Reader::checked_once() };
+    let config: LaunchConfig = reader.read(address)?;
+    let may_overlap = attributes(reader, config.attributes, config.attribute_count)
+        .any(|LaunchAttribute { id, value }| id == abi::LAUNCH_ALLOWS_OVERLAP && value[0] as u32 != 0);
+    Some((config, may_overlap))
+}
+
+#[inline(always)]
+fn attributes(reader: Reader, list: u64, count: u32) -> impl Iterator<Item = LaunchAttribute> {
+    (0..u64::from(count).min(LONGEST_LIST)).map_while(
+        #[inline(always)]
+        move |index| reader.element(list, index),
+    )
+}
+
 #[inline(always)]
 fn announce(call: &mut Call, handle: u64, stream: u64) -> Option<()> {
     call.thread.kernels.fetch_ahead(handle);
@@ -180,8 +201,7 @@ fn emit_launch(
     let &Setup { grid, block, shared_bytes, .. } = setup;
     let (reader, stream) = (call.reader, call.stream_of(setup.stream));
     let (mut cluster, mut events) = (None, [None; 2]);
-    for index in 0..u64::from(setup.attribute_count).min(LONGEST_LIST) {
-        let Some(LaunchAttribute { id, value }) = reader.element(setup.attributes, index) else { break };
+    for LaunchAttribute { id, value } in attributes(reader, setup.attributes, setup.attribute_count) {
         match id {
             abi::LAUNCH_CLUSTER => cluster = Some([value[0] as u32, (value[0] >> 32) as u32, value[1] as u32]),
             abi::LAUNCH_PROGRAMMATIC_EVENT => events[0] = Some(value[0]),

@@ -20,6 +20,7 @@ mod stream;
 
 use umtrace_intercept::{Function, Kind, Layer};
 
+pub use self::launch::launch_config;
 use crate::decoder::{Condition, Decode, Decoder, When};
 
 pub(crate) const ROWS: &[&[Row]] = &[

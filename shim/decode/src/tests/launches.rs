@@ -115,3 +115,20 @@ fn the_locks_are_free_again_after_a_fork() {
     crate::after_fork();
     assert_eq!(Program::new().launch_kernel(KERNEL, 0, 0, Failed).kernel.name, "fill");
 }
+
+#[test]
+fn a_configuration_is_read_no_further_than_it_can_be() {
+    let overlap = |allowed| LaunchAttribute { id: abi::LAUNCH_ALLOWS_OVERLAP, value: [allowed; 8] };
+    let lists = [[LaunchAttribute::default(), overlap(1)], [overlap(0), LaunchAttribute::default()]];
+    // SAFETY: nothing that is read here is ever unmapped.
+    let may_overlap = |address| unsafe { crate::launch_config(address) }.map(|(_, may_overlap)| may_overlap);
+    let with_list = |attributes| {
+        let config = LaunchConfig { attributes, attribute_count: 2, ..LaunchConfig::default() };
+        may_overlap(address_of(&config))
+    };
+    assert_eq!(
+        [address_of(&lists[0]), address_of(&lists[1]), 0, 8].map(with_list),
+        [true, false, false, false].map(Some)
+    );
+    assert_eq!([0, 8].map(may_overlap), [None, None]);
+}

@@ -3,6 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use umtrace_decode::abi::{
+    CONTEXT_SYNC_MEMOPS, POINTER_CONTEXT, POINTER_RANGE_SIZE, POINTER_RANGE_START, POINTER_SYNC_MEMOPS,
+};
 use umtrace_engine::op::Transfer;
 use umtrace_engine::status;
 
@@ -13,12 +16,6 @@ use crate::watch::block::Block;
 use crate::watch::detour::Intercepted;
 use crate::watch::driver::{self, Outcome, get};
 use crate::watch::notice;
-
-const POINTER_CONTEXT: u32 = 1;
-const POINTER_SYNC_MEMOPS: u32 = 6;
-const POINTER_RANGE_START: u32 = 11;
-const POINTER_RANGE_SIZE: u32 = 12;
-const CONTEXT_SYNC_MEMOPS: u32 = 0x80;
 
 /// A context, and a device that may reach its memory.
 static PEERS: Mutex<Vec<(u64, u32)>> = Mutex::new(Vec::new());
