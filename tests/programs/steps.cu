@@ -20,6 +20,7 @@ int main(int count, char **steps) {
     if (!strcmp(steps[i], "echo")) for (int c; (c = getchar()) != EOF;) putchar(c);
     if (!strcmp(steps[i], "terminal")) printf("terminal: %d\n", tcgetpgrp(0) == getpgrp());
     if (!strcmp(steps[i], "wait")) puts("waiting"), fflush(stdout), pause();
+    if (!strcmp(steps[i], "done")) puts("done");
     if (!strcmp(steps[i], "leak")) return 0;
     if (!strcmp(steps[i], "fail")) return 7;
     if (!strcmp(steps[i], "kill")) raise(SIGKILL);

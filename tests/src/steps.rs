@@ -14,8 +14,12 @@ pub fn line_of(comment: &str) -> usize {
 
 /// A folder that holds `steps.cu` and the program `steps`.
 pub fn build() -> (Scratch, PathBuf) {
+    build_with(&[])
+}
+
+pub fn build_with(flags: &[&str]) -> (Scratch, PathBuf) {
     let scratch = Scratch::default();
-    let program = scratch.build(&scratch.write("steps.cu", SOURCE), &[]);
+    let program = scratch.build(&scratch.write("steps.cu", SOURCE), flags);
     (scratch, program)
 }
 

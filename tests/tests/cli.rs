@@ -7,58 +7,22 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use umtrace_tests::steps::{build, build_with, cli, exits, line_of};
 use umtrace_tests::{Finished, Scratch, finish, succeed, umtrace};
-
-/// Each argument is a step. All statuses are read, so a step gives one finding at most.
-const PROGRAM: &str = r#"#include "case.h"
-#include <csignal>
-static char host[64];
-__attribute__((noinline)) cudaError_t upload(char *device, size_t bytes) {
-  return cudaMemcpy(device, host, bytes, H2D);  // the faulty call
-}
-int main(int count, char **steps) {
-  char *device;
-  CHECK(cudaMalloc(&device, 16));  // the allocation
-  for (int i = 1; i < count; i++) {
-    if (!strcmp(steps[i], "overflow") && upload(device, input(32))) puts("refused");  // the caller
-    if (!strcmp(steps[i], "probe") && cudaSetDevice(99)) puts("refused");
-    if (!strcmp(steps[i], "leak")) return 0;
-    if (!strcmp(steps[i], "fail")) return 7;
-    if (!strcmp(steps[i], "kill")) raise(SIGKILL);
-  }
-  CHECK(cudaFree(device));
-  puts("done");
-}
-"#;
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
 
-fn line_of(comment: &str) -> usize {
-    1 + PROGRAM.lines().position(|line| line.ends_with(comment)).unwrap()
-}
-
-fn build(flags: &[&str]) -> (Scratch, PathBuf) {
-    let scratch = Scratch::default();
-    let program = scratch.build(&scratch.write("app.cu", PROGRAM), flags);
-    (scratch, program)
-}
-
-fn cli(scratch: &Scratch, arguments: &[&str]) -> Command {
-    let mut command = scratch.command(umtrace());
-    command.args(arguments);
-    command
-}
-
 fn shell(scratch: &Scratch, script: &str) -> Command {
-    cli(scratch, &["run", "-o", "trace", "sh", "-c", script])
+    let mut command = cli(scratch, "run -o trace sh -c");
+    command.arg(script);
+    command
 }
 
 /// Runs `command` and checks its status, and that standard error holds each of `parts`.
 #[track_caller]
 fn expect(command: &mut Command, status: i32, parts: &[&str]) -> Finished {
-    let finished = finish(command);
-    assert_eq!(finished.status.code(), Some(status), "{}{}", finished.stdout, finished.stderr);
+    let finished = exits(command, status);
     for part in parts {
         assert!(finished.stderr.contains(part), "no {part:?} in:\n{}", finished.stderr);
     }
@@ -73,10 +37,10 @@ fn only_trace_file(scratch: &Scratch) -> PathBuf {
 
 #[test]
 fn a_finding_is_printed_once_with_its_source_lines() {
-    let (scratch, program) = build(&[]);
-    let place = format!("--> app.cu:{}", line_of("the faulty call"));
-    let parts = [&place, "return cudaMemcpy(device", "cudaMalloc(&device, 16)", "umtrace: 1 error", "2 times"];
-    let ran = expect(scratch.run(&[], &program).args(["overflow", "overflow"]), 1, &parts);
+    let (scratch, program) = build();
+    let place = format!("--> steps.cu:{}", line_of("the overflow"));
+    let parts = [&place, "cudaMemcpy(device, host", "cudaMalloc(&device, 16)", "umtrace: 1 error", "2 times"];
+    let ran = expect(scratch.run(&[], &program).args(["overflow", "overflow", "done"]), 1, &parts);
     assert_eq!(ran.stdout, "refused\nrefused\ndone\n");
     assert_eq!(ran.stderr.matches("error[extent-overflow]:").count(), 1, "{}", ran.stderr);
 
@@ -87,13 +51,13 @@ fn a_finding_is_printed_once_with_its_source_lines() {
     let summary = &report.0["summary"];
     assert_eq!((&summary["failed_calls"], &summary["allocations"]), (&2.into(), &1.into()));
 
-    fs::remove_file(program).and_then(|()| fs::remove_file(scratch.path("app.cu"))).unwrap();
-    assert!(expect(&mut cli(&scratch, &["report", "trace"]), 1, &[]).stdout.contains("return cudaMemcpy(device"));
+    fs::remove_file(program).and_then(|()| fs::remove_file(scratch.path("steps.cu"))).unwrap();
+    assert!(expect(&mut cli(&scratch, "report trace"), 1, &[]).stdout.contains("cudaMemcpy(device, host"));
 }
 
 #[test]
 fn the_programs_own_failure_comes_before_the_error_status() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     expect(&mut scratch.run(&[], &program), 0, &["umtrace: 0 errors", "1 allocation"]);
     expect(scratch.run(&["--error-exitcode", "42"], &program).arg("overflow"), 42, &[]);
     expect(scratch.run(&[], &program).arg("overflow").env("UMTRACE_ERROR_EXITCODE", "43"), 43, &[]);
@@ -103,7 +67,7 @@ fn the_programs_own_failure_comes_before_the_error_status() {
 
 #[test]
 fn a_killed_program_keeps_its_findings_and_its_signal() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     let ran = finish(scratch.run(&[], &program).args(["overflow", "kill"]));
     assert_eq!(ran.status.signal(), Some(SIGKILL));
     assert!(ran.stderr.contains("umtrace: 1 error"), "{}", ran.stderr);
@@ -112,7 +76,7 @@ fn a_killed_program_keeps_its_findings_and_its_signal() {
 
 #[test]
 fn notes_are_a_count_unless_asked_for_or_the_program_fails() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     assert!(!expect(scratch.run(&[], &program).arg("leak"), 0, &["1 note"]).stderr.contains("note[leak]"));
     expect(scratch.run(&["--show-notes"], &program).arg("leak"), 0, &["note[leak]"]);
     let failed = expect(scratch.run(&[], &program).args(["probe", "fail"]), 7, &["note[api-error]"]);
@@ -123,7 +87,7 @@ fn notes_are_a_count_unless_asked_for_or_the_program_fails() {
 #[test]
 fn a_program_without_cuda_is_told_so_and_leaves_nothing() {
     let scratch = Scratch::default();
-    let ran = expect(&mut cli(&scratch, &["run", "echo", "--help-me"]), 0, &[]);
+    let ran = expect(&mut cli(&scratch, "run echo --help-me"), 0, &[]);
     assert_eq!((&*ran.stdout, &*ran.stderr), ("--help-me\n", "umtrace: no CUDA calls were seen\n"));
     assert_eq!(succeed(&mut scratch.preloaded("true")).stderr, "");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
@@ -133,26 +97,26 @@ fn a_program_without_cuda_is_told_so_and_leaves_nothing() {
 fn bad_input_gets_one_line() {
     let scratch = Scratch::default();
     scratch.write("notes.txt", "no trace\n");
-    scratch.write("bad.toml", "\n[[suppress]]\nfiel = 'app.cu'\n");
+    scratch.write("bad.toml", "\n[[suppress]]\nfiel = 'steps.cu'\n");
     fs::create_dir(scratch.path("empty")).unwrap();
-    let cases: [(&[&str], _, _); 10] = [
-        (&["run", "./missing"], 127, "cannot run ./missing"),
-        (&["run", "./\x1b[2J"], 127, "cannot run ./\\u{1b}[2J"),
-        (&["run", "./notes.txt"], 126, "cannot run ./notes.txt"),
-        (&["run", "-o", "notes.txt/trace", "true"], 125, "cannot write a trace"),
-        (&["run", "--config", "bad.toml", "true"], 125, "bad.toml:3: unknown field `fiel`"),
-        (&["run", "--config", "missing.toml", "true"], 125, "missing.toml"),
-        (&["run", "--allow", "leak", "--deny", "leak", "true"], 125, "more than one"),
-        (&["report", "notes.txt"], 125, "not an umtrace trace"),
-        (&["report", "empty"], 125, "holds no trace"),
-        (&["report"], 125, "no trace under umtrace-out/"),
+    let cases = [
+        ("run ./missing", 127, "cannot run ./missing"),
+        ("run ./\x1b[2J", 127, "cannot run ./\\u{1b}[2J"),
+        ("run ./notes.txt", 126, "cannot run ./notes.txt"),
+        ("run -o notes.txt/trace true", 125, "cannot write a trace"),
+        ("run --config bad.toml true", 125, "bad.toml:3: unknown field `fiel`"),
+        ("run --config missing.toml true", 125, "missing.toml"),
+        ("run --allow leak --deny leak true", 125, "more than one"),
+        ("report notes.txt", 125, "not an umtrace trace"),
+        ("report empty", 125, "holds no trace"),
+        ("report", 125, "no trace under umtrace-out/"),
     ];
     for (arguments, status, message) in cases {
         let ran = expect(&mut cli(&scratch, arguments), status, &[message]);
         assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
     }
-    expect(&mut cli(&scratch, &["run", "--allow", "leek", "true"]), 125, &["no rule is named"]);
-    expect(cli(&scratch, &["run", "true"]).env("UMTRACE_KEEP_LAST", "lots"), 125, &["UMTRACE_KEEP_LAST"]);
+    expect(&mut cli(&scratch, "run --allow leek true"), 125, &["no rule is named"]);
+    expect(cli(&scratch, "run true").env("UMTRACE_KEEP_LAST", "lots"), 125, &["UMTRACE_KEEP_LAST"]);
 }
 
 #[test]
@@ -183,15 +147,15 @@ fn sigterm_is_passed_on_and_the_summary_still_printed() {
 
 #[test]
 fn children_are_checked_and_their_findings_fold() {
-    let (scratch, _) = build(&[]);
-    let script = "./app overflow & ./app overflow; wait; app=$PWD/app; cd /; $app";
+    let (scratch, _) = build();
+    let script = "./steps overflow & ./steps overflow; wait; app=$PWD/steps; cd /; $app";
     expect(&mut shell(&scratch, script), 1, &["umtrace: 1 error", "in 3 processes"]);
     assert_eq!(scratch.report().finding("extent-overflow")["count"], 2);
 }
 
 #[test]
 fn runs_that_share_a_folder_judge_only_their_own_processes() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     expect(scratch.run(&[], &program).arg("overflow"), 1, &["in 1 process;"]);
     expect(&mut scratch.run(&[], &program), 0, &["0 errors", "in 1 process;"]);
     let report = scratch.report();
@@ -200,51 +164,51 @@ fn runs_that_share_a_folder_judge_only_their_own_processes() {
 
 #[test]
 fn report_defaults_to_the_newest_run() {
-    let (scratch, _) = build(&[]);
-    expect(&mut cli(&scratch, &["run", "./app"]), 0, &["trace: umtrace-out/"]);
-    expect(&mut cli(&scratch, &["run", "./app", "overflow"]), 1, &[]);
-    assert_eq!(expect(&mut cli(&scratch, &["report", "-o", "saved.txt"]), 1, &[]).stdout, "");
+    let (scratch, _) = build();
+    expect(&mut cli(&scratch, "run ./steps"), 0, &["trace: umtrace-out/"]);
+    expect(&mut cli(&scratch, "run ./steps overflow"), 1, &[]);
+    assert_eq!(expect(&mut cli(&scratch, "report -o saved.txt"), 1, &[]).stdout, "");
     assert!(fs::read_to_string(scratch.path("saved.txt")).unwrap().contains("umtrace: 1 error"));
 }
 
 #[test]
 fn a_trace_that_was_cut_short_is_not_clean() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     succeed(&mut scratch.run(&[], &program));
     let trace = only_trace_file(&scratch);
     let text = fs::read(&trace).unwrap();
     fs::write(&trace, &text[..text.len() - 10]).unwrap();
-    let printed = expect(cli(&scratch, &["report"]).arg(trace), 125, &[]).stdout;
+    let printed = expect(cli(&scratch, "report").arg(trace), 125, &[]).stdout;
     assert!(printed.contains("cut short") && !printed.contains("0 errors"), "{printed}");
 }
 
 #[test]
 fn a_process_that_could_not_check_fails_the_run() {
-    let (scratch, _) = build(&[]);
-    let ran = expect(&mut shell(&scratch, "UMTRACE_KEEP_LAST=lots ./app"), 125, &["checking was incomplete"]);
+    let (scratch, _) = build();
+    let ran = expect(&mut shell(&scratch, "UMTRACE_KEEP_LAST=lots ./steps done"), 125, &["checking was incomplete"]);
     assert_eq!(ran.stdout, "done\n");
 }
 
 #[test]
 fn an_error_that_could_not_be_saved_still_fails_the_run() {
-    let (scratch, _) = build(&[]);
-    let script = "UMTRACE_OUTPUT=app.cu/trace ./app overflow";
+    let (scratch, _) = build();
+    let script = "UMTRACE_OUTPUT=steps.cu/trace ./steps overflow";
     expect(&mut shell(&scratch, script), 1, &["error[extent-overflow]", "could not be saved"]);
 }
 
 #[test]
 fn bare_preload_reports_and_changes_the_status_only_on_request() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     expect(scratch.preloaded(&program).arg("overflow"), 0, &["error[extent-overflow]:", "umtrace: 1 error"]);
     assert_eq!(only_trace_file(&scratch).extension().unwrap(), "jsonl");
-    let ran = expect(scratch.preloaded(&program).arg("overflow").env("UMTRACE_ERROR_EXITCODE", "9"), 9, &[]);
+    let ran = expect(scratch.preloaded(&program).args(["overflow", "done"]).env("UMTRACE_ERROR_EXITCODE", "9"), 9, &[]);
     assert_eq!(ran.stdout, "refused\ndone\n");
     expect(scratch.preloaded(&program).env("UMTRACE_ERROR_EXITCODE", "9"), 0, &["0 errors"]);
 }
 
 #[test]
 fn report_converts_the_spool_of_a_killed_process() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     assert_eq!(finish(scratch.preloaded(&program).args(["overflow", "kill"])).status.signal(), Some(SIGKILL));
     assert_eq!(scratch.report().problems(), ["extent-overflow"]);
     assert_eq!(only_trace_file(&scratch).extension().unwrap(), "jsonl");
@@ -252,13 +216,13 @@ fn report_converts_the_spool_of_a_killed_process() {
 
 #[test]
 fn colour_is_for_terminals_without_no_color() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     let on_terminal = |no_color: &str| {
         let mut python = scratch.command("python3");
         python
             .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
             .arg(umtrace())
-            .args(["run", "./app", "overflow"]);
+            .args(["run", "./steps", "overflow"]);
         let shown = succeed(python.env("TERM", "xterm").env("NO_COLOR", no_color)).stdout;
         assert!(shown.contains("extent-overflow"), "{shown}");
         shown
@@ -270,20 +234,29 @@ fn colour_is_for_terminals_without_no_color() {
 
 #[test]
 fn without_debug_information_there_is_an_offset_and_a_hint() {
-    let (scratch, program) = build(&["-Xlinker", "--strip-debug"]);
+    let (scratch, program) = build_with(&["-Xlinker", "--strip-debug"]);
     expect(scratch.run(&[], &program).arg("overflow"), 1, &["--> upload", "+0x", "called from main", "with -g"]);
 }
 
 #[test]
 fn a_tail_call_is_placed_at_its_own_line() {
-    let (scratch, program) = build(&["-O2"]);
-    expect(scratch.run(&[], &program).arg("overflow"), 1, &[]);
-    assert_eq!(scratch.report().finding("extent-overflow")["location"]["line"], line_of("the faulty call"));
+    let source = r#"#include "case.h"
+        __attribute__((noinline)) cudaError_t clear(char *device, size_t bytes) {
+          return cudaMemset(device, 0, bytes);
+        }
+        int main() {
+          char *device;
+          return cudaMalloc(&device, 16) || !clear(device, input(32));
+        }"#;
+    let scratch = Scratch::default();
+    let program = scratch.build(&scratch.write("tail.cu", source), &["-O2"]);
+    expect(&mut scratch.run(&[], &program), 1, &[]);
+    assert_eq!(scratch.report().finding("extent-overflow")["location"]["line"], 3);
 }
 
 #[test]
 fn levels_decide_what_is_shown_and_what_fails() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     let run = |level, rule, step| {
         let mut command = scratch.run(&[level, rule], &program);
         command.arg(step);
@@ -300,38 +273,41 @@ fn levels_decide_what_is_shown_and_what_fails() {
 
 #[test]
 fn suppressions_are_found_above_and_follow_the_program() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     fs::create_dir(scratch.path("below")).unwrap();
-    scratch.write("umtrace.toml", "[[suppress]]\nfile = 'app.cu'\nfunction = 'upload'\napi = 'cudaMemcpy*'");
+    scratch.write("umtrace.toml", "[[suppress]]\nfile = 'steps.cu'\nfunction = 'upload'\napi = 'cudaMemcpy*'");
     expect(scratch.run(&[], &program).arg("overflow").current_dir(scratch.path("below")), 0, &["1 suppressed"]);
     expect(scratch.preloaded(&program).arg("overflow").env("UMTRACE_ERROR_EXITCODE", "1"), 0, &["1 suppressed"]);
-    expect(&mut shell(&scratch, "app=$PWD/app; cd /; $app overflow"), 0, &["1 suppressed"]);
+    expect(&mut shell(&scratch, "app=$PWD/steps; cd /; $app overflow"), 0, &["1 suppressed"]);
     assert_eq!((scratch.report().problems(), &scratch.report().0["summary"]["suppressed"]), (vec![], &1.into()));
 
-    scratch.write("other.toml", "[[suppress]]\nfile = 'app.cu'\nfunction = 'main'");
+    scratch.write("other.toml", "[[suppress]]\nfile = 'steps.cu'\nfunction = 'main'");
     expect(scratch.run(&["--config", "other.toml"], &program).arg("overflow"), 1, &["1 error"]);
 }
 
 #[test]
 fn halt_on_error_ends_the_process_at_the_first_error() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     let options = ["--halt-on-error", "--error-exitcode", "5"];
-    let ran = expect(scratch.run(&options, &program).arg("overflow"), 5, &["error[extent-overflow]:", "1 error"]);
+    let ran =
+        expect(scratch.run(&options, &program).args(["overflow", "done"]), 5, &["error[extent-overflow]:", "1 error"]);
     assert_eq!(ran.stdout, "");
     expect(scratch.run(&["--halt-on-error", "--warn", "extent-overflow"], &program).arg("overflow"), 0, &[]);
 }
 
 #[test]
 fn break_on_error_stops_in_the_users_frame() {
-    let (scratch, program) = build(&[]);
+    let (scratch, program) = build();
     let mut command = scratch.run(&["--break-on-error"], &program);
-    command.arg("overflow").stdin(fs::File::open(scratch.write("typed", "print bytes\ncontinue\nquit\n")).unwrap());
+    command
+        .args(["overflow", "done"])
+        .stdin(fs::File::open(scratch.write("typed", "print side\ncontinue\nquit\n")).unwrap());
     if Command::new("gdb").arg("--version").output().is_err() {
         expect(&mut command, 127, &["cannot run gdb"]);
         return;
     }
     let shown = expect(&mut command, 1, &["error[extent-overflow]:", "1 error"]).stdout;
-    for part in ["SIGTRAP", "// the faulty call", "$1 = 32", "done"] {
+    for part in ["SIGTRAP", "// the overflow", "$1 = Host", "done"] {
         assert!(shown.contains(part), "no {part:?} in:\n{shown}");
     }
 }
@@ -340,7 +316,7 @@ fn break_on_error_stops_in_the_users_frame() {
 fn the_shim_is_unpacked_only_where_it_is_safe_and_loadable() {
     let scratch = Scratch::default();
     let unpack = |cache: &str| {
-        let mut command = cli(&scratch, &["shim-path"]);
+        let mut command = cli(&scratch, "shim-path");
         command.env("XDG_CACHE_HOME", scratch.path(cache)).env("TMPDIR", scratch.path("temporary"));
         PathBuf::from(succeed(&mut command).stdout.trim_end())
     };
@@ -358,10 +334,10 @@ fn the_shim_is_unpacked_only_where_it_is_safe_and_loadable() {
 #[test]
 fn explain_has_a_page_for_each_rule_that_it_lists() {
     let scratch = Scratch::default();
-    let list = succeed(&mut cli(&scratch, &["explain"])).stdout;
+    let list = succeed(&mut cli(&scratch, "explain")).stdout;
     assert!(list.contains("extent-overflow"));
     for (rule, summary) in list.lines().map(|line| line.split_once(' ').unwrap()) {
-        assert!(succeed(&mut cli(&scratch, &["explain", rule])).stdout.contains(summary.trim()), "{rule}");
+        assert!(succeed(&mut cli(&scratch, "explain")).stdout.contains(summary.trim()), "{rule}");
     }
-    expect(&mut cli(&scratch, &["explain", "leek"]), 125, &["no rule is named"]);
+    expect(&mut cli(&scratch, "explain leek"), 125, &["no rule is named"]);
 }
