@@ -4,18 +4,12 @@
 //! supply the operations.
 
 use umtrace_decode::When;
-use umtrace_intercept::{Frame, Hook, Layer, busy, set_busy};
+use umtrace_intercept::{Frame, Hook, IDLE, IN_RUNTIME, Layer, UNWATCHED, busy, set_busy};
 
 use crate::plan::{Plan, Special};
 use crate::process::SESSION;
 use crate::switch::{contain, is_off};
 use crate::thread::{self, Thread};
-
-/// The states of a thread's busy word.
-const IDLE: usize = 0;
-/// Calls made now are umtrace's, the driver's or a profiler's, not the program's.
-const UNWATCHED: usize = 1;
-const IN_RUNTIME: usize = 2;
 
 /// Restores the busy word even if an exception or a cancellation unwinds through the call.
 pub struct Busy(usize);
@@ -31,10 +25,6 @@ impl Busy {
     pub fn is_idle() -> bool {
         busy() == IDLE
     }
-
-    pub fn is_unwatched() -> bool {
-        busy() == UNWATCHED
-    }
 }
 
 impl Drop for Busy {
@@ -49,17 +39,18 @@ impl Drop for Busy {
 /// # Safety
 /// The busy word is [`UNWATCHED`], which keeps hooks from borrowing the thread's state again.
 #[inline(always)]
-unsafe fn half(work: impl FnOnce(&mut Thread)) {
+pub unsafe fn half<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     if is_off() {
-        return;
+        return None;
     }
-    let Some(mut thread) = thread::current_or_new() else { return };
+    let mut thread = thread::current_or_new()?;
     // SAFETY: the state and the `errno` are this thread's, and the caller's promise.
     unsafe {
         let errno = thread.as_ref().errno;
         let saved = *errno;
-        contain(|| work(thread.as_mut()));
+        let result = contain(|| work(thread.as_mut()));
         *errno = saved;
+        result
     }
 }
 
@@ -75,16 +66,24 @@ pub unsafe extern "C-unwind" fn bookkeeping(hook: &'static Hook, frame: &Frame) 
 }
 
 pub unsafe extern "C-unwind" fn getter(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the program's own arguments.
+    unsafe { around_getter(hook, frame, || hook.call(frame)) }
+}
+
+/// # Safety
+/// As for a handler, and `real` does what the hook's function does.
+#[inline(always)]
+pub unsafe fn around_getter(hook: &'static Hook, frame: &Frame, real: impl FnOnce() -> u64) -> u64 {
     let _busy = Busy::unwatched();
-    // SAFETY: the program's own arguments, and the busy word is set.
+    let result = real();
+    // SAFETY: the state is this thread's, the call has just returned, and the busy word is set.
     unsafe {
-        let result = hook.call(frame);
         match (result as i32, thread::current(), Plan::of(hook).counter) {
             (0, Some(thread), Some(counter)) => thread.as_ref().lane.count(counter.into()),
             (status, ..) => unusual_getter(hook, frame, status),
         }
-        result
     }
+    result
 }
 
 /// A getter that has a decoder, for the few of its calls that tell something.
@@ -140,32 +139,40 @@ fn is_cudas_own(hook: &Hook, frame: &Frame) -> bool {
 }
 
 pub unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the program's own arguments.
+    unsafe { around_driver(hook, frame, || hook.call(frame)) }
+}
+
+/// # Safety
+/// As for [`around_getter`].
+#[inline(always)]
+pub unsafe fn around_driver(hook: &'static Hook, frame: &Frame, real: impl FnOnce() -> u64) -> u64 {
     let busy = Busy::unwatched();
-    let (watched, outermost) = (busy.0 != UNWATCHED && !is_cudas_own(hook, frame), busy.0 == IDLE);
+    let outermost = busy.0 == IDLE;
     let decoder = Plan::of(hook).decoder.as_ref().filter(|decoder| decoder.when == When::Always);
     // SAFETY: the program's own arguments, and the busy word is set throughout.
     unsafe {
-        if watched {
-            half(|thread| {
-                if outermost {
-                    thread.begin(hook, frame);
-                }
-                if let Some(decoder) = decoder.filter(|decoder| decoder.early) {
-                    thread.before_driver(decoder, hook, frame);
-                }
-            });
+        if is_cudas_own(hook, frame) {
+            std::hint::cold_path();
+            return hook.call(frame);
         }
-        let result = hook.call(frame);
-        if watched {
-            half(|thread| {
-                if let Some(decoder) = decoder {
-                    thread.after_driver(decoder, hook, frame, result as i32);
-                }
-                if outermost {
-                    thread.end(hook, frame, result as i32);
-                }
-            });
-        }
+        half(|thread| {
+            if outermost {
+                thread.begin(hook, frame);
+            }
+            if let Some(decoder) = decoder.filter(|decoder| decoder.early) {
+                thread.before_driver(decoder, hook, frame);
+            }
+        });
+        let result = real();
+        half(|thread| {
+            if let Some(decoder) = decoder {
+                thread.after_driver(decoder, hook, frame, result as i32);
+            }
+            if outermost {
+                thread.end(hook, frame, result as i32);
+            }
+        });
         result
     }
 }

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 use once_cell::race::OnceBox;
 use umtrace_decode::{Decoder, When};
 use umtrace_engine::Api;
-use umtrace_intercept::{Function, Handler, Hook, Kind, Layer, Place, Route, Shortcut};
+use umtrace_intercept::{Function, Handler, Hook, IDLE, IN_RUNTIME, Kind, Layer, Place, Route, Shortcut, UNWATCHED};
 use umtrace_trace::spool::layout::call::MAX_ARGUMENT_WORDS;
 
 use crate::handlers;
@@ -109,7 +109,7 @@ pub fn public_name(function: &Function) -> &'static str {
 
 pub fn route(function: &'static Function) -> Option<Route> {
     if function.bookkeeping {
-        return Some(Route { handler: handlers::bookkeeping, when_nested: true, data: 0, shortcut: None });
+        return Some(Route { handler: handlers::bookkeeping, most_busy: UNWATCHED, data: 0, shortcut: None });
     }
     let counter = GETTERS.iter().position(|&name| name == function.name).map(|slot| slot as u8);
     let decoder = Decoder::find(function).copied().filter(|decoder| counter.is_none() || decoder.is_selective());
@@ -133,7 +133,7 @@ pub fn route(function: &'static Function) -> Option<Route> {
     let data = std::ptr::from_ref(Box::leak(Box::new(plan))).expose_provenance();
     let shortcut = counter.filter(|_| decoder.is_none());
     let shortcut = shortcut.map(|counter| Shortcut { counter: counter.into(), on_failure: handlers::unusual_getter });
-    Some(Route { handler, when_nested: modelled, data, shortcut })
+    Some(Route { handler, most_busy: if modelled { IN_RUNTIME } else { IDLE }, data, shortcut })
 }
 
 #[cfg(test)]

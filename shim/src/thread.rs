@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use once_cell::sync::Lazy;
 use umtrace_host::keeping_errno;
@@ -13,6 +14,7 @@ use crate::call::Current;
 use crate::handlers::Busy;
 use crate::process::Process;
 use crate::switch::{contain, is_off};
+use crate::watch;
 
 pub struct Thread {
     pub lane: Lane,
@@ -26,6 +28,8 @@ pub struct Thread {
     /// By kernel id: those that this thread knows to be in the journal.
     pub announced_kernels: Vec<bool>,
     pub selected_device: bool,
+    /// Under `--pinpoint`, that of the stream that it last launched on.
+    pub last_lane: Option<Arc<watch::Lane>>,
 }
 
 /// A key's destructor runs after those of the program's thread-local objects, which may still call CUDA.
@@ -67,6 +71,7 @@ fn create() -> Option<NonNull<Thread>> {
         current: Current::default(),
         announced_kernels: Vec::new(),
         selected_device: false,
+        last_lane: None,
     });
     set(Box::into_raw(thread));
     current()

@@ -30,6 +30,7 @@ use umtrace_trace::settings::{Guard, Watch};
 
 pub use self::copies::absorb_fault;
 pub use self::detour::{quietly, route};
+pub use self::lanes::Lane;
 use crate::aside::aside;
 use crate::lock;
 use crate::process::Process;

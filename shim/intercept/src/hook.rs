@@ -7,19 +7,25 @@ pub type Handler = unsafe extern "C-unwind" fn(&'static Hook, &Frame) -> u64;
 
 pub type FailureHandler = unsafe extern "C" fn(&'static Hook, &Frame, i32);
 
+/// The states of a thread's [busy word](crate::busy), in rising order.
+pub const IDLE: usize = 0;
+pub const IN_RUNTIME: usize = 1;
+/// Calls made now are umtrace's, the driver's or a profiler's, not the program's.
+pub const UNWATCHED: usize = 2;
+
 /// Where the calls to one function should go.
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     pub handler: Handler,
-    /// Whether the handler also runs while the thread's `busy` word is nonzero.
-    pub when_nested: bool,
+    /// Calls go straight to the real function while the thread's busy word is above this.
+    pub most_busy: usize,
     /// Comes back as [`Hook::data`].
     pub data: usize,
     pub shortcut: Option<Shortcut>,
 }
 
 /// Spares the handler the calls that succeed, on a thread that has [counters](crate::set_counters). The real function
-/// runs with the busy word at 1. Not for a route with `when_nested`.
+/// runs with the busy word at [`UNWATCHED`]. Only for a route that is taken when [`IDLE`] alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Shortcut {
     /// The counter that a success adds to.
@@ -47,11 +53,6 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// A copy for a handler to pass on to another, for which `original` then stands in for the real function.
-    pub fn rerouted(&self, route: Route, original: usize) -> Self {
-        Self { data: route.data, handler: route.handler, original, ..*self }
-    }
-
     /// Calls the original function with the arguments in `frame`.
     ///
     /// # Safety

@@ -21,7 +21,7 @@ mod table;
 
 pub use arch::{Frame, Place, busy, leak_checker_ignore, set_busy, set_counters, set_thread_data, thread_data};
 pub use function::{Function, Kind, Layer, Param};
-pub use hook::{Handler, Hook, Route, Shortcut};
+pub use hook::{Handler, Hook, IDLE, IN_RUNTIME, Route, Shortcut, UNWATCHED};
 pub use library::{Library, Sighting};
 pub use namespaces::driver_in_other_namespace;
 pub use scan::{ScansHeld, hold_scans, loader_epoch, scan};

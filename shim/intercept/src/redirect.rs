@@ -81,7 +81,7 @@ fn write_slots(slots: &mut [u8], accepted: &[(Target, Prologue)], sighting: &mut
             on_failure: shortcut.map(|shortcut| shortcut.on_failure),
             stack_words: function.stack_words,
         }));
-        match prologue.write_slot(slot, hook, route.when_nested) {
+        match prologue.write_slot(slot, hook, route.most_busy) {
             Some(jump) => jumps.push(jump),
             None => sighting.refused.push(function.symbol),
         }

@@ -10,7 +10,9 @@ use std::thread;
 use libloading::Library;
 use support::{address, call, note_all, open, redirect, take_calls};
 use tempfile::TempDir;
-use umtrace_intercept::{busy, hold_scans, loader_epoch, scan, set_busy, set_thread_data, thread_data};
+use umtrace_intercept::{
+    IDLE, IN_RUNTIME, UNWATCHED, busy, hold_scans, loader_epoch, scan, set_busy, set_thread_data, thread_data,
+};
 
 static NOTIFICATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -94,13 +96,15 @@ fn cancellation_passes_through_a_hook() {
 }
 
 #[test]
-fn a_busy_thread_takes_only_nested_routes() {
+fn a_busier_thread_takes_fewer_routes() {
     let fake = Fake::redirected("libcudart.so.13");
-    set_busy(1);
-    let statuses = [fake.call("cudaSetDevice", &[7]), fake.call("cudaFree", &[8])];
-    set_busy(0);
-    assert_eq!(statuses, [7, 1]);
-    assert_eq!(noted_symbols(), ["cudaFree"]);
+    for (state, noted) in [(IDLE, &["cudaSetDevice", "cudaFree"][..]), (IN_RUNTIME, &["cudaFree"]), (UNWATCHED, &[])] {
+        set_busy(state);
+        let statuses = [fake.call("cudaSetDevice", &[7]), fake.call("cudaFree", &[8])];
+        set_busy(IDLE);
+        assert_eq!(statuses, [7, 1]);
+        assert_eq!(noted_symbols(), noted);
+    }
 }
 
 #[test]

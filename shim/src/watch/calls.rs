@@ -1,4 +1,4 @@
-//! What each driver function means for watching.
+//! What each driver function but a launch means for watching.
 
 use std::sync::atomic::Ordering;
 
@@ -6,36 +6,22 @@ use umtrace_decode::abi::{REGISTER_IO, REGISTER_READ_ONLY};
 use umtrace_decode::{Phase, ThreadState};
 use umtrace_engine::op::{Op, Releaser};
 use umtrace_host::Uncancellable;
-use umtrace_intercept::{Function, Layer};
+use umtrace_intercept::Function;
 
 use super::allocator::{self, disguise};
 use super::context::Context;
 use super::detour::{Intercepted, quietly};
 use super::driver::{self, Outcome};
-use super::launch::{self, Setup};
 use super::{copies, cupy, guard, heap, lanes, pytorch};
 use crate::process::Process;
 use crate::switch::is_off;
 
-/// Libraries call these between launches, and they touch no stream.
-const ABOUT_CODE: [&str; 4] = ["cuKernel", "cuFunc", "cuModule", "cuLibrary"];
+/// Gives the call's outcome in the driver's place, or `None`.
+type Answerer = fn(&Intercepted) -> Option<Outcome>;
 
-#[derive(Clone, Copy)]
-pub enum Treatment {
-    Launch(fn(&Intercepted) -> Option<Setup>),
-    /// The guard may answer in the driver's place.
-    Answered(fn(&Intercepted) -> Option<Outcome>),
-    /// It may add to a stream, wait for one or end one.
-    Other,
-}
-
-pub fn treatment(function: &Function, is_modelled: bool) -> Option<Treatment> {
-    let answer = match (function.name, function.version) {
-        _ if function.layer != Layer::Driver => return None,
-        (name, _) if ABOUT_CODE.iter().any(|prefix| name.starts_with(prefix)) => return None,
-        ("cuLaunchKernel" | "cuLaunchCooperativeKernel", _) => return Some(Treatment::Launch(launch::positional)),
-        ("cuLaunchKernelEx", _) => return Some(Treatment::Launch(launch::configured)),
-        ("cuGraphLaunch", _) => return Some(Treatment::Launch(launch::replay)),
+pub fn answerer(function: &Function) -> Option<Answerer> {
+    guard()?;
+    Some(match (function.name, function.version) {
         ("cuMemAlloc", 2) => allocator::allocate,
         ("cuMemAllocPitch", 2) => allocator::allocate_pitched,
         ("cuMemAllocAsync", _) => allocator::allocate_from_pool,
@@ -47,16 +33,12 @@ pub fn treatment(function: &Function, is_modelled: bool) -> Option<Treatment> {
         ("cuPointerSetAttribute", _) => disguise::set_pointer_attribute,
         ("cuMemRetainAllocationHandle", _) => disguise::retain_handle,
         ("cuIpcGetMemHandle", _) => disguise::share,
-        _ => return is_modelled.then_some(Treatment::Other),
-    };
-    if guard().is_some() { Some(Treatment::Answered(answer)) } else { is_modelled.then_some(Treatment::Other) }
+        _ => return None,
+    })
 }
 
-/// A cancellation may unwind through the real call, but not through `quietly`.
-pub fn treat(call: &Intercepted, treatment: Treatment) -> Outcome {
-    if let Treatment::Launch(setup) = treatment {
-        return launch::launch(call, setup(call));
-    }
+/// Any call but a launch. A cancellation may unwind through the real call, but not through `quietly`.
+pub fn treat(call: &Intercepted) -> Outcome {
     let name = call.function().name;
     let begins_capture = name.starts_with("cuStreamBeginCapture");
     let is_decoded = guard().is_some() || name.ends_with("Destroy") || name.starts_with("cuDevicePrimaryCtx");
@@ -77,10 +59,7 @@ pub fn treat(call: &Intercepted, treatment: Treatment) -> Outcome {
         if name == "cuCtxSynchronize" {
             retiring = allocator::take_retiring();
         }
-        match treatment {
-            Treatment::Answered(answer) => answer(call),
-            _ => admitted.err().map(Err),
-        }
+        answerer(call.function()).map_or(admitted.err().map(Err), |answer| answer(call))
     });
     let outcome = answer.flatten().unwrap_or_else(|| call.real());
     quietly(|| {

@@ -1,42 +1,29 @@
 //! Puts watching between a function's default handler and the real function.
 
-use std::cell::Cell;
-use std::ptr;
 use std::sync::atomic::Ordering;
 
-use once_cell::race::OnceBox;
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
-use umtrace_decode::{Decoder, Phase, ThreadState};
+use umtrace_decode::{Phase, ThreadState};
 use umtrace_engine::op::Op;
 use umtrace_engine::{Call, Origin};
 use umtrace_host::keeping_errno;
-use umtrace_intercept::{Frame, Function, Hook, Kind, Route};
+use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Kind, Layer, Route};
 
-use super::calls::{self, Treatment};
 use super::driver::Outcome;
-use super::{IN_CHILD, OPTIONS, cupy, guard, pytorch};
-use crate::handlers::Busy;
+use super::{IN_CHILD, OPTIONS, calls, cupy, guard, launch, pytorch};
+use crate::handlers::{self, Busy, around_driver, around_getter};
+use crate::plan::Plan;
 use crate::process::{Process, SESSION};
 use crate::switch::{contain, is_off};
-use crate::thread;
+use crate::thread::{self, Thread};
 
-struct Detour {
-    default: Route,
-    treatment: Treatment,
-    decoder: Option<&'static Decoder>,
-    /// What the default handler is given: to it, the real function is [`beneath`].
-    disguised: OnceBox<Hook>,
-}
+/// Libraries call these between launches, and they touch no stream.
+const ABOUT_CODE: [&str; 4] = ["cuKernel", "cuFunc", "cuModule", "cuLibrary"];
 
 /// A driver call of the program's that is in progress, and has not reached the driver or has just left it.
 pub struct Intercepted<'a> {
     hook: &'static Hook,
     frame: &'a Frame,
-}
-
-thread_local! {
-    /// For [`beneath`]. No other watched call can come between the two.
-    static IN_PROGRESS: Cell<(*const Hook, *const Frame)> = const { Cell::new((ptr::null(), ptr::null())) };
 }
 
 /// The default route, unless an option needs the function.
@@ -48,85 +35,88 @@ pub fn route(function: &'static Function) -> Option<Route> {
     if function.name == "cudaMalloc" {
         cupy::look_soon();
     }
-    let is_for_pytorch = super::may_turn_off_pools() && pytorch::FUNCTIONS.contains(&function.name);
-    let treatment = match calls::treatment(function, default.when_nested) {
-        Some(treatment) => treatment,
-        None if is_for_pytorch => Treatment::Other,
-        None => return Some(default),
+    if super::may_turn_off_pools() && pytorch::FUNCTIONS.contains(&function.name) {
+        return Some(Route { handler: for_pytorch, shortcut: None, ..default });
+    }
+    let handler: Handler = match function.name {
+        name if function.layer != Layer::Driver || ABOUT_CODE.iter().any(|prefix| name.starts_with(prefix)) => {
+            return Some(default);
+        }
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => positional_launch,
+        "cuLaunchKernelEx" => configured_launch,
+        "cuGraphLaunch" => replay,
+        "cuMemsetD8Async" | "cuMemsetD16Async" | "cuMemsetD32Async" if guard().is_none() => memset,
+        _ if default.most_busy == IN_RUNTIME || calls::answerer(function).is_some() => other,
+        _ => return Some(default),
     };
-    let detour = Detour { default, treatment, decoder: Decoder::find(function), disguised: OnceBox::new() };
-    let data = ptr::from_ref(Box::leak(Box::new(detour))).expose_provenance();
-    Some(Route {
-        handler: if is_for_pytorch { runtime } else { driver },
-        when_nested: !is_for_pytorch,
-        data,
-        shortcut: None,
-    })
-}
-
-impl Detour {
-    fn of(hook: &Hook) -> &'static Self {
-        // SAFETY: `route` leaked one for every hook with one of these handlers.
-        unsafe { &*ptr::with_exposed_provenance(hook.data) }
-    }
-
-    /// # Safety
-    /// As for a handler, and `real` does what the hook's function does.
-    unsafe fn run_default(&'static self, hook: &Hook, frame: &Frame, real: usize) -> u64 {
-        let disguised = self.disguised.get_or_init(|| Box::new(hook.rerouted(self.default, real)));
-        // SAFETY: the caller's promise.
-        unsafe { (self.default.handler)(disguised, frame) }
-    }
+    Some(Route { handler, most_busy: IN_RUNTIME, shortcut: None, ..default })
 }
 
 /// Does some of umtrace's own work, leaving no mark on `errno`.
+#[inline(always)]
 pub fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _busy = Busy::unwatched();
     keeping_errno(|| contain(work))
 }
 
 /// # Safety
-/// For these two: `frame` holds the arguments of a call to `hook`.
-unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u64 {
-    if Busy::is_unwatched() || hook.library.code.contains(&frame.return_address()) {
-        let _busy = Busy::unwatched();
-        // SAFETY: the caller's own arguments.
-        return unsafe { hook.call(frame) };
-    }
-    let detour = Detour::of(hook);
-    IN_PROGRESS.set((hook, frame));
-    let result = if Busy::is_idle() || detour.default.when_nested {
-        // SAFETY: the caller's promise, and `beneath` finds the arguments by itself.
-        unsafe { detour.run_default(hook, frame, beneath as *const () as usize) }
-    } else {
-        let _busy = Busy::unwatched();
-        beneath()
-    };
-    if guard().is_some() && !IN_CHILD.load(Ordering::Relaxed) {
-        quietly(calls::catch_up);
-    }
+/// For this and the handlers: `frame` holds the arguments of a call to `hook`.
+#[inline(always)]
+unsafe fn watched(hook: &'static Hook, frame: &Frame, treat: impl FnOnce(&Intercepted) -> Outcome) -> u64 {
+    // SAFETY: the caller's promise, and a treatment does what the real function does.
+    let result = unsafe { around_driver(hook, frame, || Intercepted { hook, frame }.pass_through(treat)) };
+    catch_up();
     result
 }
 
-unsafe extern "C-unwind" fn runtime(hook: &'static Hook, frame: &Frame) -> u64 {
+#[inline(always)]
+fn catch_up() {
+    if guard().is_some() && !IN_CHILD.load(Ordering::Relaxed) {
+        std::hint::cold_path();
+        quietly(calls::catch_up);
+    }
+}
+
+unsafe extern "C-unwind" fn positional_launch(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
-    let result = unsafe { Detour::of(hook).run_default(hook, frame, hook.original) };
+    unsafe { watched(hook, frame, |call| launch::launch(call, launch::positional(call))) }
+}
+
+unsafe extern "C-unwind" fn configured_launch(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { watched(hook, frame, |call| launch::launch(call, launch::configured(call))) }
+}
+
+unsafe extern "C-unwind" fn replay(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { watched(hook, frame, |call| launch::launch(call, launch::replay(call))) }
+}
+
+unsafe extern "C-unwind" fn memset(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { watched(hook, frame, launch::memset) }
+}
+
+unsafe extern "C-unwind" fn other(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the caller's promise, and a treatment does what the real function does.
+    unsafe {
+        if Plan::of(hook).counter.is_none() || !Busy::is_idle() {
+            return watched(hook, frame, calls::treat);
+        }
+        let result = around_getter(hook, frame, || Intercepted { hook, frame }.pass_through(calls::treat));
+        catch_up();
+        result
+    }
+}
+
+unsafe extern "C-unwind" fn for_pytorch(hook: &'static Hook, frame: &Frame) -> u64 {
+    let default = if Plan::of(hook).counter.is_some() { handlers::getter } else { handlers::runtime };
+    // SAFETY: the caller's promise.
+    let result = unsafe { default(hook, frame) };
     if IN_CHILD.load(Ordering::Relaxed) {
         return result;
     }
     pytorch::after_call(hook.function, frame, result as i32).cast_unsigned().into()
-}
-
-extern "C-unwind" fn beneath() -> u64 {
-    let (hook, frame) = IN_PROGRESS.get();
-    // SAFETY: `driver` has just set both, and is still running.
-    let call = unsafe { Intercepted { hook: &*hook, frame: &*frame } };
-    let outcome = if IN_CHILD.load(Ordering::Relaxed) {
-        call.real()
-    } else {
-        calls::treat(&call, Detour::of(call.hook).treatment)
-    };
-    outcome.err().unwrap_or(0).cast_unsigned().into()
 }
 
 fn outcome(result: u64) -> Outcome {
@@ -134,6 +124,12 @@ fn outcome(result: u64) -> Outcome {
 }
 
 impl Intercepted<'_> {
+    #[inline(always)]
+    fn pass_through(&self, treat: impl FnOnce(&Self) -> Outcome) -> u64 {
+        let outcome = if IN_CHILD.load(Ordering::Relaxed) { self.real() } else { treat(self) };
+        outcome.err().unwrap_or(0).cast_unsigned().into()
+    }
+
     pub fn function(&self) -> &'static Function {
         self.hook.function
     }
@@ -156,6 +152,7 @@ impl Intercepted<'_> {
     }
 
     /// A handle that means the same stream to every function.
+    #[inline(always)]
     pub fn explicit(&self, stream: u64) -> u64 {
         match stream {
             0 if self.function().per_thread_stream => STREAM_PER_THREAD,
@@ -164,6 +161,7 @@ impl Intercepted<'_> {
         }
     }
 
+    #[inline(always)]
     pub fn real(&self) -> Outcome {
         // SAFETY: the program's own arguments.
         outcome(unsafe { self.hook.call(self.frame) })
@@ -175,6 +173,13 @@ impl Intercepted<'_> {
         words[position] = size;
         // SAFETY: the program's own arguments, apart from a size that the driver checks.
         outcome(Frame::with_words(&words, |frame| unsafe { self.hook.call(frame) }))
+    }
+
+    /// Like [`quietly`], but quicker, and `None` once checking is off. `work` must not ask for [`Self::outermost`].
+    #[inline(always)]
+    pub fn with_thread<T>(&self, work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+        // SAFETY: the busy word is set for as long as a call is intercepted.
+        unsafe { handlers::half(work) }
     }
 
     /// The program's call that this one is part of. `None` once checking is off.
@@ -190,18 +195,10 @@ impl Intercepted<'_> {
 
     /// Decodes the call again, as the default handler does. Give each phase of a call the same `state`.
     pub fn decode(&self, phase: Phase, state: &mut ThreadState, mut emit: impl FnMut(&Op)) {
-        let decoder = Detour::of(self.hook).decoder.filter(|decoder| decoder.early || phase != Phase::Before);
+        let decoder = Plan::of(self.hook).decoder.filter(|decoder| decoder.early || phase != Phase::Before);
         if let Some(decoder) = decoder {
             // SAFETY: the decoder is this function's, and callers name the phase that the call is in.
             unsafe { decoder.decode(self.function(), self.frame, phase, &SESSION, state, &mut emit) };
-        }
-    }
-
-    /// The same for a launch that succeeded, which needs the thread's cache of kernels.
-    pub fn decode_launch(&self, emit: impl FnMut(&Op)) {
-        if let Some(mut thread) = thread::current() {
-            // SAFETY: as in `outermost`. `emit` does not reach the thread's state.
-            self.decode(Phase::Succeeded, unsafe { &mut thread.as_mut().decoding }, emit);
         }
     }
 }

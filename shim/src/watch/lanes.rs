@@ -7,16 +7,14 @@
 //! says as much, which halves the cost. If that launch may overlap its predecessor, nothing is written between them
 //! and they share a turn.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
-use umtrace_engine::status;
 use umtrace_engine::watch::Running;
+use umtrace_engine::{Call, status};
 
 use super::context::Context;
 use super::driver::{self, Outcome, get};
@@ -30,11 +28,6 @@ static LANES: Mutex<Lanes> = Mutex::new(Lanes { open: BTreeMap::new(), closed: V
 static DEBTORS: Mutex<Vec<Arc<Lane>>> = Mutex::new(Vec::new());
 /// The only debtor, or null. While launches follow each other on one stream, this spares them both locks above.
 static SOLE_DEBTOR: AtomicPtr<Lane> = AtomicPtr::new(ptr::null_mut());
-
-thread_local! {
-    /// `ManuallyDrop`, because registering a thread-local destructor takes the loader's lock.
-    static LAST_USED: Cell<Option<ManuallyDrop<Arc<Lane>>>> = const { Cell::new(None) };
-}
 
 struct Lanes {
     open: BTreeMap<Key, Arc<Lane>>,
@@ -78,38 +71,48 @@ fn this_thread() -> libc::pthread_t {
 
 impl Key {
     pub fn of(stream: u64) -> Outcome<Self> {
-        Self::with_context(stream, None)
+        Ok(Self::in_context(stream, if stream <= STREAM_PER_THREAD { get(driver::current_context)? } else { 0 }))
     }
 
-    /// `current` spares the driver a question.
+    /// For a call whose context has been looked up.
     #[inline(always)]
-    fn with_context(stream: u64, current: Option<u64>) -> Outcome<Self> {
-        let current = || current.map_or_else(|| get(driver::current_context), Ok);
-        Ok(match stream {
-            STREAM_LEGACY => Self { stream, context: current()?, thread: 0 },
-            STREAM_PER_THREAD => Self { stream, context: current()?, thread: this_thread() },
+    pub fn during(call: &Call, stream: u64) -> Self {
+        Self::in_context(stream, call.context.map_or(0, |context| context.handle))
+    }
+
+    #[inline(always)]
+    fn in_context(stream: u64, context: u64) -> Self {
+        match stream {
+            STREAM_LEGACY => Self { stream, context, thread: 0 },
+            STREAM_PER_THREAD => Self { stream, context, thread: this_thread() },
             _ => Self { stream, context: 0, thread: 0 },
-        })
+        }
     }
 }
 
 impl Lane {
-    /// `None` for a stream that is being captured.
-    pub fn of(stream: u64, current_context: Option<u64>) -> Outcome<Option<Arc<Self>>> {
-        let key = Key::with_context(stream, current_context)?;
+    /// `None` for a stream that is being captured. `last` is the thread's guess.
+    #[inline(always)]
+    pub fn of(key: Key, last: Option<Arc<Self>>) -> Outcome<Option<Arc<Self>>> {
         // A lane is closed only once it has paid.
-        let last =
-            LAST_USED.take().map(ManuallyDrop::into_inner).filter(|last| last.is_sole_debtor() && last.key == key);
-        let known = last.or_else(|| lock(&LANES).open.get(&key).cloned());
-        if known.is_none() {
-            driver::require_sound(stream)?;
+        match last.filter(|last| last.is_sole_debtor_for(key)) {
+            Some(last) if !driver::is_capturing(key.stream) => Ok(Some(last)),
+            _ => Self::find(key),
         }
-        (!driver::is_capturing(stream)).then(|| known.map_or_else(|| Self::open(key), Ok)).transpose()
     }
 
-    /// Keeps it at hand for the thread's next launch.
-    pub fn put_down(self: Arc<Self>) {
-        LAST_USED.set(Some(ManuallyDrop::new(self)));
+    #[cold]
+    fn find(key: Key) -> Outcome<Option<Arc<Self>>> {
+        let known = lock(&LANES).open.get(&key).cloned();
+        if known.is_none() {
+            driver::require_sound(key.stream)?;
+        }
+        (!driver::is_capturing(key.stream)).then(|| known.map_or_else(|| Self::open(key), Ok)).transpose()
+    }
+
+    #[inline(always)]
+    pub fn is_sole_debtor_for(&self, key: Key) -> bool {
+        self.is_sole_debtor() && self.key == key
     }
 
     fn is_sole_debtor(&self) -> bool {
@@ -138,13 +141,16 @@ impl Lane {
     }
 
     /// Asking first whether the stream is idle would cost the host more than the write.
+    #[inline(always)]
     fn write(&self, value: u32) -> Outcome {
         driver::write_value(self.key.stream, self.context.on_device(self.marker())?, value, 0)
     }
 
     /// Comes just before a launch.
+    #[inline(always)]
     pub fn take_turn(self: &Arc<Self>, may_overlap: bool) -> Option<Turn<'_>> {
         if !self.is_sole_debtor() {
+            std::hint::cold_path();
             pay_debts(Some(self));
         }
         let mut progress = lock(&self.progress);
@@ -175,6 +181,7 @@ impl Lane {
 
 impl Progress {
     /// Not at each launch: the device keeps writing the marker, so reading it misses the cache.
+    #[cold]
     fn forget_ended(&mut self, reached: u32) {
         let has_ended = |turn: u32| reached.wrapping_sub(turn).cast_signed() > 0;
         let excess = self.launches.len().saturating_sub(LAUNCHES_KEPT);
@@ -185,6 +192,7 @@ impl Progress {
 
 impl Turn<'_> {
     /// `launch` is `None` if it was refused.
+    #[inline(always)]
     pub fn finish(self, launch: Option<Running>) {
         let Self { lane, mut progress } = self;
         if progress.launches.len() == progress.launches.capacity() {
@@ -194,16 +202,20 @@ impl Turn<'_> {
         progress.launches.extend(launch.map(|launch| (turn, launch)));
         progress.owes = true;
         drop(progress);
-        if lane.is_sole_debtor() {
-            return;
+        if !lane.is_sole_debtor() {
+            add_debtor(lane);
         }
-        let mut debtors = lock_debtors();
-        if !debtors.iter().any(|debtor| Arc::ptr_eq(debtor, lane)) {
-            debtors.push(Arc::clone(lane));
-        }
-        if debtors.len() == 1 {
-            SOLE_DEBTOR.store(Arc::as_ptr(lane).cast_mut(), Ordering::Release);
-        }
+    }
+}
+
+#[cold]
+fn add_debtor(lane: &Arc<Lane>) {
+    let mut debtors = lock_debtors();
+    if !debtors.iter().any(|debtor| Arc::ptr_eq(debtor, lane)) {
+        debtors.push(Arc::clone(lane));
+    }
+    if debtors.len() == 1 {
+        SOLE_DEBTOR.store(Arc::as_ptr(lane).cast_mut(), Ordering::Release);
     }
 }
 
@@ -213,6 +225,7 @@ fn lock_debtors() -> MutexGuard<'static, Vec<Arc<Lane>>> {
     debtors
 }
 
+#[cold]
 pub fn give_up(status: &i32) {
     if status::fault(*status).is_none() && *status != status::UNLOADING {
         super::notice(&format!("--pinpoint could not follow some launches (the driver's status was {status})"));

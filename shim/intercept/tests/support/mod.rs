@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use libloading::Library;
-use umtrace_intercept::{Frame, Function, Hook, Kind, Layer, Route, Sighting, functions, scan};
+use umtrace_intercept::{Frame, Function, Hook, IDLE, IN_RUNTIME, Kind, Layer, Route, Sighting, functions, scan};
 
 /// Enough integer arguments for any function.
 #[repr(C)]
@@ -43,9 +43,10 @@ unsafe extern "C-unwind" fn note(hook: &'static Hook, frame: &Frame) -> u64 {
     unsafe { hook.call(frame) }
 }
 
-/// Routes every function to the noting handler; only `cudaFree` also when nested.
+/// Routes every function to the noting handler; only `cudaFree` also inside a runtime call.
 pub fn note_all(function: &'static Function) -> Option<Route> {
-    Some(Route { handler: note, when_nested: function.name == "cudaFree", data: function.index.into(), shortcut: None })
+    let most_busy = if function.name == "cudaFree" { IN_RUNTIME } else { IDLE };
+    Some(Route { handler: note, most_busy, data: function.index.into(), shortcut: None })
 }
 
 pub fn open(path: &Path) -> Library {

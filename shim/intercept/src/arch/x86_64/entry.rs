@@ -7,7 +7,7 @@ use std::arch::naked_asm;
 use std::mem::offset_of;
 
 use super::thread::{BUSY, COUNTERS};
-use crate::Hook;
+use crate::{Hook, IDLE, UNWATCHED};
 
 /// Leaves a `Frame` at `rsp`, without its floats.
 macro_rules! open_frame {
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn enter_shortcut() {
         open_frame!(),
         "push r11",
         "push r10",
-        "mov qword ptr fs:[r10 + {busy}], 1",
+        "mov qword ptr fs:[r10 + {busy}], {unwatched}",
         "call [r11 + {original}]",
         "pop r10",
         "pop rdi",
@@ -77,7 +77,7 @@ pub unsafe extern "C-unwind" fn enter_shortcut() {
         "mov rdx, [rdi + {counter}]",
         "inc qword ptr [rcx + 8 * rdx]",
         "2:",
-        "mov qword ptr fs:[r10 + {busy}], 0",
+        "mov qword ptr fs:[r10 + {busy}], {idle}",
         leave_and_return!(),
         "3:",
         "mov rsi, rsp",
@@ -90,6 +90,8 @@ pub unsafe extern "C-unwind" fn enter_shortcut() {
         "jmp 2b",
         ".cfi_endproc",
         busy = const BUSY,
+        idle = const IDLE,
+        unwatched = const UNWATCHED,
         counters = const COUNTERS,
         enter_hook = sym enter_hook,
         original = const offset_of!(Hook, original),

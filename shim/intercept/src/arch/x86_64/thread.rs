@@ -68,7 +68,7 @@ fn store<const WORD: usize>(value: usize) {
     }
 }
 
-/// The calling thread's busy word, 0 at first. While it is nonzero, only routes with `when_nested` are taken.
+/// The calling thread's busy word, [`IDLE`](crate::IDLE) at first. It decides which routes are taken.
 #[inline(always)]
 pub fn busy() -> usize {
     load::<BUSY>()

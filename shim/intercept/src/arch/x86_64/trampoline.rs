@@ -3,7 +3,7 @@
 //! The first five bytes of an entry point become a jump to a slot nearby:
 //!
 //! ```text
-//! slot:      cmp busy, 0; jne original      (only for a route without `when_nested`)
+//! slot:      cmp busy, most_busy; ja original
 //!            mov r11, hook; jmp enter_hook    (or enter_shortcut)
 //! original:  the instructions that the jump displaced; jmp to the rest of the function
 //! ```
@@ -67,10 +67,10 @@ impl Prologue {
     /// Fills `slot`, which must stay where it is, and returns the jump that leads there.
     ///
     /// `None` if the slot is out of reach of the function or of the data that its first instructions use.
-    pub fn write_slot(&self, slot: &mut [u8], hook: &'static Hook, when_nested: bool) -> Option<Jump> {
+    pub fn write_slot(&self, slot: &mut [u8], hook: &'static Hook, most_busy: usize) -> Option<Jump> {
         let address = slot.as_ptr().addr();
         let (dispatch, original) = slot.split_at_mut(ORIGINAL_OFFSET);
-        encode(&dispatch_code(hook, when_nested).ok()?, dispatch)?;
+        encode(&dispatch_code(hook, most_busy).ok()?, dispatch)?;
         let resume = Instruction::with_branch(Code::Jmp_rel32_64, (self.entry + self.length) as u64).ok()?;
         encode(&[self.instructions.as_slice(), &[resume]].concat(), original)?;
 
@@ -81,20 +81,17 @@ impl Prologue {
     }
 }
 
-fn dispatch_code(hook: &'static Hook, when_nested: bool) -> Result<Vec<Instruction>, IcedError> {
-    let mut code = Vec::new();
-    if !when_nested {
-        let busy = MemoryOperand::new(Register::None, Register::None, 1, busy_offset() as i64, 8, false, Register::FS);
-        code.push(Instruction::with2(Code::Cmp_rm64_imm8, busy, 0)?);
-        code.push(Instruction::with_branch(Code::Jne_rel32_64, hook.original as u64)?);
-    }
-    // Neither register carries an argument or has to be preserved.
+fn dispatch_code(hook: &'static Hook, most_busy: usize) -> Result<Vec<Instruction>, IcedError> {
+    let busy = MemoryOperand::new(Register::None, Register::None, 1, busy_offset() as i64, 8, false, Register::FS);
     let enter = if hook.on_failure.is_some() { enter_shortcut } else { enter_hook };
-    let hook = std::ptr::from_ref(hook).expose_provenance();
-    code.push(Instruction::with2(Code::Mov_r64_imm64, Register::R11, hook as u64)?);
-    code.push(Instruction::with2(Code::Mov_r64_imm64, Register::R10, enter as *const () as u64)?);
-    code.push(Instruction::with1(Code::Jmp_rm64, Register::R10)?);
-    Ok(code)
+    Ok(vec![
+        Instruction::with2(Code::Cmp_rm64_imm8, busy, most_busy as i32)?,
+        Instruction::with_branch(Code::Ja_rel32_64, hook.original as u64)?,
+        // Neither register carries an argument or has to be preserved.
+        Instruction::with2(Code::Mov_r64_imm64, Register::R11, std::ptr::from_ref(hook).expose_provenance() as u64)?,
+        Instruction::with2(Code::Mov_r64_imm64, Register::R10, enter as *const () as u64)?,
+        Instruction::with1(Code::Jmp_rm64, Register::R10)?,
+    ])
 }
 
 /// Encodes `instructions` to run at `place`, adjusting the relative addresses in them.
