@@ -125,8 +125,16 @@ impl History {
     #[inline(always)]
     pub fn add(&mut self, order: &Order, access: &Access) -> Option<Access> {
         if let Reach::Kernel(_) = access.reach {
-            self.kernels.sweep(order, access);
-            self.kernels.push(access);
+            match self.kernels.0.last_mut() {
+                // As in a loop on one stream. Anything else that is obsolete can wait for the next sweep.
+                Some(last) if last.moment.stream == access.moment.stream && last.writes == access.writes => {
+                    *last = *access;
+                }
+                _ => {
+                    self.kernels.sweep(order, access);
+                    self.kernels.push(access);
+                }
+            }
             return if self.has_whole { self.sweep_others(order, access) } else { None };
         }
         let mut rival = self.others.sweep(order, access);

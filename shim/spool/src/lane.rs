@@ -60,8 +60,11 @@ impl InFlight {
     /// Returns how many of the words there was room for.
     #[inline(always)]
     fn append(&mut self, words: impl IntoIterator<Item = u64>, room: usize) -> u8 {
-        let cells = self.record[self.words..][..room].iter();
-        let count = cells.zip(words).map(|(cell, word)| cell.store(word, Relaxed)).count();
+        let mut count = 0;
+        for (word, cell) in words.into_iter().zip(&self.record[self.words..][..room]) {
+            cell.store(word, Relaxed);
+            count += 1;
+        }
         self.words += count;
         count as u8
     }
