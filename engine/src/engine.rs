@@ -14,7 +14,7 @@ use crate::rules::{
     self, api_error, capture_violation, fork_after_init, kernel_fault, leak, managed_concurrent_access,
 };
 use crate::rules::{invalid_pointer, size_wrap, stream_race, use_after_free};
-use crate::uses::Pointers;
+use crate::uses::{Pointer, Pointers};
 use crate::{Asking, Call, Failure, Finding, Origin, Rule, Sieve, Update, status};
 
 /// Why an operation failed. It counts only if the program's own call fails too: a runtime may retry.
@@ -142,21 +142,37 @@ impl Engine {
         Ok(())
     }
 
-    #[inline(never)]
+    /// Most of a framework's kernels keep their pointers in structs, and leave the rules nothing to look at.
+    #[inline(always)]
     fn launch(&mut self, call: &Call, launch: &Launch) -> Asking<()> {
+        if launch.kernel.has_typed_pointers() {
+            return self.launch_with_pointers(call, launch);
+        }
+        self.queue_launch(call, launch, &[]);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn launch_with_pointers(&mut self, call: &Call, launch: &Launch) -> Asking<()> {
         let mut pointers = Pointers::new();
         launch.kernel.pointers(launch.arguments, &self.model.memory, &mut pointers);
-        if !pointers.is_empty() {
-            self.check(
-                call,
-                #[inline(always)]
-                |check| rules::launch(check, launch, &pointers),
-            )?;
+        for slot in pointers.iter().filter_map(|pointer| pointer.slot) {
+            self.model.histories.fetch_ahead(&self.model.memory[slot]);
         }
-        self.errors.launched(call, launch.kernel);
-        let races = self.model.launch(call, launch, &pointers);
-        self.raise_races(races);
+        self.check(
+            call,
+            #[inline(always)]
+            |check| rules::launch(check, launch, &pointers),
+        )?;
+        self.queue_launch(call, launch, &pointers);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn queue_launch(&mut self, call: &Call, launch: &Launch, pointers: &[Pointer]) {
+        self.errors.launched(call, launch.kernel);
+        let races = self.model.launch(call, launch, pointers);
+        self.raise_races(races);
     }
 
     #[inline(never)]

@@ -72,6 +72,11 @@ impl Kernel {
         bind(&self.parameters, arguments)
     }
 
+    #[inline(always)]
+    pub(crate) fn has_typed_pointers(&self) -> bool {
+        !self.pointers.is_empty()
+    }
+
     /// The pointer-typed arguments.
     #[inline(always)]
     pub fn typed_pointers<'a>(&'a self, arguments: &'a [u64]) -> impl Iterator<Item = (&'a PointerParameter, u64)> {

@@ -4,7 +4,8 @@ use umtrace_engine::op::{
     Action, Allocator, Claim, Context, DeviceFacts, Kernel, Launch, Op, Parameter, ParameterKind, Residence, Shape,
     Side, Stream, Transfer,
 };
-use umtrace_engine::{Api, Asking, Call, Engine, Origin, Question, Rule, Update};
+use umtrace_engine::watch::AtFault;
+use umtrace_engine::{Api, Asking, Call, Diagnosis, Engine, Failure, Origin, Question, Rule, Update, status};
 
 const BYTES: u64 = 256;
 const PAGEABLE: u64 = 0x1000;
@@ -50,11 +51,15 @@ impl Program {
         self
     }
 
-    fn run(&mut self, op: Op) -> &mut Self {
+    fn next_call(&mut self) -> Call {
         self.calls += 1;
         let api = &Api { name: "call", runtime: None };
         let origin = Origin { api, call: self.calls, stack: self.calls as u32, thread: 1 };
-        let call = Call { origin, context: Some(context(self.device)), on_default_device: false };
+        Call { origin, context: Some(context(self.device)), on_default_device: false }
+    }
+
+    fn run(&mut self, op: Op) -> &mut Self {
+        let call = self.next_call();
         for phase in [Engine::before, Engine::succeeded] as [fn(&mut Engine, &Call, &Op) -> Asking<()>; 2] {
             while let Err(questions) = phase(&mut self.engine, &call, &op) {
                 for question in questions {
@@ -216,5 +221,37 @@ fn peer_access_goes_one_way_and_ends_when_either_device_is_reset() {
         assert!(!program.on(0).launch_with(OTHER_DEVICE).found(Rule::WrongDevice));
         program.run(Op::DestroyContext(context(reset))).on(1).allocate(0x8000, Allocator::Plain);
         assert!(program.on(0).launch_with(0x8000).found(Rule::WrongDevice));
+    }
+}
+
+#[test]
+fn only_a_short_transfer_within_the_devices_plain_memory_is_brief_and_safe() {
+    let mut program = Program::new();
+    let call = program.next_call();
+    let judge = |op: Op, bytes| {
+        let Op::Transfer(transfer) = op else { unreachable!() };
+        program.engine.is_brief_and_safe(&call, &Transfer { shape: Shape::linear(bytes), ..transfer })
+    };
+    let queued = Some(Stream::Legacy);
+    assert!(judge(copy(DEVICE, DEVICE, queued), BYTES) && judge(transfer(Action::Memset, DEVICE, queued), BYTES));
+    assert!(!judge(copy(DEVICE, DEVICE, None), BYTES) && !judge(copy(DEVICE, DEVICE, queued), 1 << 30));
+    for other in [PAGEABLE, PINNED, MANAGED, HOST_POOL, OTHER_DEVICE] {
+        assert!(!judge(copy(DEVICE, other, queued), BYTES) && !judge(copy(other, DEVICE, queued), BYTES), "{other:#x}");
+    }
+}
+
+#[test]
+fn a_launch_that_is_known_not_to_have_been_running_is_not_blamed() {
+    for (is_exhaustive, start) in [(true, "the device "), (false, "`k` ")] {
+        let mut program = Program::new();
+        let call = program.launch_with(DEVICE).next_call();
+        let failure =
+            Failure { code: status::ILLEGAL_ADDRESS, name: "fault".into(), read: true, log: None, memory: None };
+        program.engine.learn_of_fault(AtFault { is_exhaustive, ..AtFault::default() });
+        program.engine.answer_in_library(call.origin.stack - 1, false);
+        program.engine.failed(&call, &failure, &mut Diagnosis::default()).unwrap();
+        let updates = program.engine.take_updates();
+        let [Update::Text { finding, .. }, ..] = &updates[..] else { panic!("no finding") };
+        assert!(finding.message.starts_with(start), "{}", finding.message);
     }
 }

@@ -59,11 +59,14 @@ impl Thread {
         self.look_at_context();
         self.current.reached_driver |= !decoder.incidental;
         let Self { process, current: Current { call, has_news, .. }, decoding, .. } = self;
-        let mut emit = |op: &Op| {
-            if process.sieve.catches(op) {
-                check_before(process, call, has_news, op);
-            }
-        };
+        let mut emit = inlined(
+            #[inline(always)]
+            |op: &Op| {
+                if process.sieve.catches(op) {
+                    check_before(process, call, has_news, op);
+                }
+            },
+        );
         // SAFETY: the decoder is this function's, and the frame is that of its call.
         unsafe { decoder.decode(hook.function, frame, Phase::Before, &SESSION, decoding, &mut emit) };
         // The real call may not come back.
@@ -174,23 +177,26 @@ impl Thread {
     #[inline(always)]
     fn decode_success(&mut self, decoder: &Decoder, hook: &'static Hook, frame: &Frame) {
         let Self { process, current, lane, announced_kernels, selected_device, decoding, .. } = self;
-        let mut emit = |op: &Op| {
-            let Current { call, has_news, return_address, .. } = current;
-            process.journal.add_effects(lane, announced_kernels, op, true);
-            match op {
-                Op::SelectDevice(_) => *selected_device = true,
-                Op::QueryConcurrentManaged if coverage::is_runtimes_own_query(*return_address) => {}
-                _ => process.consult(
-                    call,
-                    has_news,
-                    #[inline(always)]
-                    |engine| engine.succeeded(call, op),
-                ),
-            }
-            if let Op::Allocate { allocator: Allocator::Managed { .. }, .. } = op {
-                fault_signal::install_if_needed(call);
-            }
-        };
+        let mut emit = inlined(
+            #[inline(always)]
+            |op: &Op| {
+                let Current { call, has_news, return_address, .. } = current;
+                process.journal.add_effects(lane, announced_kernels, op, true);
+                match op {
+                    Op::SelectDevice(_) => *selected_device = true,
+                    Op::QueryConcurrentManaged if coverage::is_runtimes_own_query(*return_address) => {}
+                    _ => process.consult(
+                        call,
+                        has_news,
+                        #[inline(always)]
+                        |engine| engine.succeeded(call, op),
+                    ),
+                }
+                if let Op::Allocate { allocator: Allocator::Managed { .. }, .. } = op {
+                    fault_signal::install_if_needed(call);
+                }
+            },
+        );
         // SAFETY: the decoder is this function's, and the frame is that of its call.
         unsafe { decoder.decode(hook.function, frame, Phase::Succeeded, &SESSION, decoding, &mut emit) };
     }
@@ -218,6 +224,12 @@ impl Thread {
             self.process.publish();
         }
     }
+}
+
+/// Only a closure that is an argument can have an attribute.
+#[inline(always)]
+fn inlined<F: FnMut(&Op)>(closure: F) -> F {
+    closure
 }
 
 #[inline(never)]

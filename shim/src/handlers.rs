@@ -3,7 +3,7 @@
 //! A call appears once, under the outermost name. Driver calls that a runtime makes on its behalf
 //! supply the operations.
 
-use umtrace_decode::When;
+use umtrace_decode::{Decoder, LAUNCH_KERNEL, LAUNCH_KERNEL_EX};
 use umtrace_intercept::{Frame, Hook, IDLE, IN_RUNTIME, Layer, UNWATCHED, busy, set_busy};
 
 use crate::plan::{Plan, Special};
@@ -140,39 +140,78 @@ fn is_cudas_own(hook: &Hook, frame: &Frame) -> bool {
 
 pub unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the program's own arguments.
-    unsafe { around_driver(hook, frame, || hook.call(frame)) }
+    unsafe { around_driver(hook, frame, || Plan::of(hook).driver_decoder(), || hook.call(frame)) }
+}
+
+pub unsafe extern "C-unwind" fn launch_kernel(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the program's own arguments.
+    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL), || hook.call(frame)) }
+}
+
+pub unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame) -> u64 {
+    // SAFETY: the program's own arguments.
+    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL_EX), || hook.call(frame)) }
 }
 
 /// # Safety
-/// As for [`around_getter`].
+/// For these two: as for [`around_getter`], and `decoder` gives the plan's. A closure lets the compiler inline a
+/// constant one.
 #[inline(always)]
-pub unsafe fn around_driver(hook: &'static Hook, frame: &Frame, real: impl FnOnce() -> u64) -> u64 {
+pub unsafe fn around_driver(
+    hook: &'static Hook,
+    frame: &Frame,
+    decoder: impl Fn() -> Option<&'static Decoder>,
+    real: impl FnOnce() -> u64,
+) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { around_driver_with(hook, frame, decoder, |_| (), real, |_, (), _| ()) }
+}
+
+/// `before` and `after` run next to the real call, as a part of the two halves.
+#[inline(always)]
+pub unsafe fn around_driver_with<T>(
+    hook: &'static Hook,
+    frame: &Frame,
+    decoder: impl Fn() -> Option<&'static Decoder>,
+    before: impl FnOnce(&mut Thread) -> T,
+    real: impl FnOnce() -> u64,
+    after: impl FnOnce(&mut Thread, T, i32),
+) -> u64 {
     let busy = Busy::unwatched();
     let outermost = busy.0 == IDLE;
-    let decoder = Plan::of(hook).decoder.as_ref().filter(|decoder| decoder.when == When::Always);
     // SAFETY: the program's own arguments, and the busy word is set throughout.
     unsafe {
         if is_cudas_own(hook, frame) {
             std::hint::cold_path();
             return hook.call(frame);
         }
-        half(|thread| {
-            if outermost {
-                thread.begin(hook, frame);
-            }
-            if let Some(decoder) = decoder.filter(|decoder| decoder.early) {
-                thread.before_driver(decoder, hook, frame);
-            }
-        });
+        let begun = half(
+            #[inline(always)]
+            |thread| {
+                if outermost {
+                    thread.begin(hook, frame);
+                }
+                if let Some(decoder) = decoder().filter(|decoder| decoder.early) {
+                    thread.before_driver(decoder, hook, frame);
+                }
+                before(thread)
+            },
+        );
         let result = real();
-        half(|thread| {
-            if let Some(decoder) = decoder {
-                thread.after_driver(decoder, hook, frame, result as i32);
-            }
-            if outermost {
-                thread.end(hook, frame, result as i32);
-            }
-        });
+        half(
+            #[inline(always)]
+            |thread| {
+                if let Some(begun) = begun {
+                    after(thread, begun, result as i32);
+                }
+                if let Some(decoder) = decoder() {
+                    thread.after_driver(decoder, hook, frame, result as i32);
+                }
+                if outermost {
+                    thread.end(hook, frame, result as i32);
+                }
+            },
+        );
         result
     }
 }

@@ -93,6 +93,12 @@ impl Plan {
         unsafe { &*std::ptr::with_exposed_provenance(hook.data) }
     }
 
+    /// The decoder, if it applies inside a runtime call too.
+    #[inline(always)]
+    pub fn driver_decoder(&self) -> Option<&Decoder> {
+        self.decoder.as_ref().filter(|decoder| decoder.when == When::Always)
+    }
+
     #[inline(always)]
     pub fn api(&'static self, hook: &Hook) -> &'static Api {
         self.api.get_or_init(|| {
@@ -123,11 +129,13 @@ pub fn route(function: &'static Function) -> Option<Route> {
     let outputs = function.params.iter().filter_map(|param| Place::all_of(param).next().zip(param.output)).collect();
     let arguments = function.params.iter().flat_map(Place::all_of).take(MAX_ARGUMENT_WORDS).collect();
     let plan = Plan { decoder, api: OnceBox::new(), index: function.index, counter, special, outputs, arguments };
-    let modelled = decoder.is_some_and(|decoder| decoder.when == When::Always);
+    let modelled = plan.driver_decoder().is_some();
     let handler: Handler = match (counter, function.layer) {
         (Some(_), _) if decoder.is_some() => handlers::telling_getter,
         (Some(_), _) => handlers::getter,
         (None, Layer::Runtime) => handlers::runtime,
+        (None, Layer::Driver) if function.name == "cuLaunchKernel" => handlers::launch_kernel,
+        (None, Layer::Driver) if function.name == "cuLaunchKernelEx" => handlers::launch_kernel_ex,
         (None, Layer::Driver) => handlers::driver,
     };
     let data = std::ptr::from_ref(Box::leak(Box::new(plan))).expose_provenance();

@@ -91,7 +91,7 @@ fn prepare_for_fork() {
 pub fn explain_fault(process: &Process) {
     if OPTIONS.pinpoint && !IN_CHILD.load(Ordering::Relaxed) {
         copies::release_all();
-        let at_fault = AtFault { running: lanes::running(), fenced: guard().map(|_| allocator::fenced()) };
+        let at_fault = AtFault { fenced: guard().map(|_| allocator::fenced()), ..lanes::at_fault() };
         process.engine().learn_of_fault(at_fault);
     }
 }

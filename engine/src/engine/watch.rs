@@ -11,6 +11,9 @@ use crate::region::Region;
 use crate::rules::{extent_overflow, host_race, kernel_overflow};
 use crate::{Call, Origin, Place};
 
+/// A device moves this much within its own memory in a fraction of a millisecond.
+const BRIEF_BYTES: u128 = 16 << 20;
+
 /// A launch that had begun, and had not ended, when the device stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Running {
@@ -22,6 +25,8 @@ pub struct Running {
 #[derive(Clone, Debug, Default)]
 pub struct AtFault {
     pub running: Vec<Running>,
+    /// Every launch was followed, so no other was running.
+    pub is_exhaustive: bool,
     /// Under `--guard`: the first bytes of the allocations that lie against unmapped pages, in order.
     pub fenced: Option<Vec<u64>>,
 }
@@ -75,6 +80,22 @@ impl Engine {
 
     pub fn pattern_damaged(&mut self, damage: &Damage) {
         self.ledger.raise(kernel_overflow::damaged(damage));
+    }
+
+    /// Whether the transfer will be over in a moment and cannot fault. The driver checks its range, and a plain
+    /// allocation, unlike a mapping, is not released before the device is idle.
+    pub fn is_brief_and_safe(&self, call: &Call, transfer: &Transfer) -> bool {
+        let is_plain = |side: &Side| match *side {
+            Side::Linear { address, .. } => self
+                .model
+                .memory
+                .holding(address)
+                .is_some_and(|it| it.kind == Kind::Plain && it.device == call.device()),
+            _ => false,
+        };
+        !transfer.synchronous
+            && transfer.shape.volume() <= BRIEF_BYTES
+            && transfer.sides().into_iter().flatten().all(is_plain)
     }
 
     /// The page-locked bytes that a copy, which CUDA has just accepted, will use at some later time.

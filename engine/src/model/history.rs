@@ -4,6 +4,7 @@
 //! only hide a race.
 
 use arrayvec::ArrayVec;
+use prefetch_index::prefetch_index;
 
 use super::memory::Allocation;
 use super::order::{Moment, Order};
@@ -187,6 +188,11 @@ impl Histories {
             self.assign(allocation);
         }
         &mut self.slots[allocation.usage.history as usize].history
+    }
+
+    #[inline(always)]
+    pub fn fetch_ahead(&self, allocation: &Allocation) {
+        prefetch_index(&self.slots, allocation.usage.history as usize);
     }
 
     #[inline(never)]

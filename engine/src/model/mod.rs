@@ -27,7 +27,7 @@ pub struct Model {
     pub graphs: graphs::Graphs,
     pub launches: launches::Launches,
     pub outside: outside::Outside,
-    histories: history::Histories,
+    pub histories: history::Histories,
     /// Each array's shape and origin, by handle.
     pub arrays: FxHashMap<u64, (Shape, Origin)>,
     /// The addresses of known symbols.

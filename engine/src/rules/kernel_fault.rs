@@ -80,7 +80,8 @@ pub fn check(check: &mut Check) {
     let at_fault = model.outside.at_fault.as_ref();
     let running =
         |launched: &Launched| at_fault?.running.iter().find(|running| running.call == launched.call.origin.call);
-    let pinpointed = launches.iter().any(|launched| running(launched).is_some());
+    let none_ran = at_fault.is_some_and(|at_fault| at_fault.is_exhaustive && at_fault.running.is_empty());
+    let pinpointed = none_ran || launches.iter().any(|launched| running(launched).is_some());
     launches.retain(|launched| !pinpointed || running(launched).is_some());
     let fenced = at_fault.and_then(|at_fault| at_fault.fenced.as_deref());
     let help = match (at_fault, fenced) {
@@ -111,8 +112,9 @@ pub fn check(check: &mut Check) {
 
     let noticed = innocent(check.call);
     let Some(((guilty, launched), others)) = listed.split_first() else {
+        let state = if none_ran { "running" } else { "pending" };
         let message =
-            format!("the device {deed} with no launch pending, so a copy or memset, or a launch out of sight, did it");
+            format!("the device {deed} with no launch {state}, so a copy or memset, or a launch out of sight, did it");
         check.report(Rule::KernelFault, Severity::Error, message).label(noticed.label).help(help);
         return;
     };

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use arrayvec::ArrayVec;
 use prefetch_index::prefetch_index;
-use umtrace_engine::op::Kernel;
+use umtrace_engine::op::{Kernel, MAX_ARGUMENT_WORDS};
 
 use crate::driver::{Driver, Entry, Slot};
 use crate::session::Session;
@@ -16,9 +17,12 @@ const UNNAMED: &str = "(unnamed kernel)";
 static TABLE: Mutex<KernelTable> =
     Mutex::new(KernelTable { by_handle: BTreeMap::new(), by_identity: BTreeMap::new(), names: BTreeMap::new() });
 
+/// In one piece, so that all that a launch needs can be fetched without waiting for any of it.
+#[repr(C, align(64))]
 pub(crate) struct Described {
     pub kernel: Kernel,
-    pub slots: Vec<Slot>,
+    /// As many as a launch keeps.
+    pub slots: ArrayVec<Slot, MAX_ARGUMENT_WORDS>,
 }
 
 pub(crate) struct KernelTable {
@@ -59,7 +63,8 @@ impl KernelCache {
     #[inline(always)]
     pub fn fetch_ahead(&self, handle: u64) {
         if let Some(Some((_, described))) = self.places.get(home(handle)) {
-            prefetch_index(&described.slots, 0);
+            prefetch_index(std::slice::from_ref(&described.kernel), 0);
+            [0, 8].into_iter().for_each(|slot| prefetch_index(&described.slots, slot));
         }
     }
 
@@ -130,6 +135,6 @@ fn intern(mangled: String, slots: Vec<Slot>) -> &'static Described {
         let sizes: Vec<u32> = slots.iter().map(|slot| slot.bytes).collect();
         let parameters = signature::parameters(mangled, &sizes);
         let kernel = Kernel::new(id, umtrace_symbols::demangle(mangled), parameters);
-        Box::leak(Box::new(Described { kernel, slots: slots.clone() }))
+        Box::leak(Box::new(Described { kernel, slots: slots.iter().copied().take(MAX_ARGUMENT_WORDS).collect() }))
     })
 }

@@ -17,7 +17,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-pub use calls::launch_config;
+pub use calls::{LAUNCH_KERNEL, LAUNCH_KERNEL_EX, launch_config};
 pub use decoder::{Decoder, Phase, When};
 pub use driver::driver_symbols;
 pub use fork::{after_fork, before_fork};

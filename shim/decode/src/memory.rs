@@ -62,24 +62,28 @@ impl Reader {
         if array == 0 {
             return None;
         }
-        self.read(array.checked_add(index.checked_mul(size_of::<T>() as u64)?)?)
+        self.read(array.wrapping_add(index.wrapping_mul(size_of::<T>() as u64)))
     }
 
-    /// Fills `words` from the `bytes` at `address`: zero-extended, or cut short.
+    /// Copies the `bytes` at `address` to the start of `words`, zero-extended or cut short. Returns the words left.
     #[inline(always)]
-    pub fn read_words(self, address: u64, bytes: usize, words: &mut [u64]) -> Option<()> {
-        match (bytes, &mut *words) {
+    pub fn read_words(self, address: u64, bytes: usize, words: &mut [u64]) -> Option<&mut [u64]> {
+        let (own, rest) = match bytes {
+            8 | 4 => words.split_at_mut_checked(1)?,
+            _ => words.split_at_mut(bytes.div_ceil(8).min(words.len())),
+        };
+        match (bytes, &mut *own) {
             (8, [word]) => *word = self.read(address)?,
             (4, [word]) => *word = self.read::<u32>(address)?.into(),
             (_, []) => {}
             (_, [.., last]) => {
                 *last = 0;
-                let length = bytes.min(size_of_val(words));
-                // SAFETY: the slice lies within `words`, and any bytes make a valid `u64`.
-                self.copy(address, unsafe { slice::from_raw_parts_mut(words.as_mut_ptr().cast(), length) })?;
+                let length = bytes.min(size_of_val(own));
+                // SAFETY: the slice lies within `own`, and any bytes make a valid `u64`.
+                self.copy(address, unsafe { slice::from_raw_parts_mut(own.as_mut_ptr().cast(), length) })?;
             }
         }
-        Some(())
+        Some(rest)
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! What each driver function but a launch means for watching.
+//! What each driver function means for watching.
 
 use std::sync::atomic::Ordering;
 
@@ -12,7 +12,7 @@ use super::allocator::{self, disguise};
 use super::context::Context;
 use super::detour::{Intercepted, quietly};
 use super::driver::{self, Outcome};
-use super::{copies, cupy, guard, heap, lanes, pytorch};
+use super::{copies, cupy, guard, heap, lanes, launch, pytorch};
 use crate::process::Process;
 use crate::switch::is_off;
 
@@ -37,8 +37,19 @@ pub fn answerer(function: &Function) -> Option<Answerer> {
     })
 }
 
-/// Any call but a launch. A cancellation may unwind through the real call, but not through `quietly`.
 pub fn treat(call: &Intercepted) -> Outcome {
+    match call.function().name {
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => launch::treat(call, launch::positional(call)),
+        "cuLaunchKernelEx" => launch::treat(call, launch::configured(call)),
+        "cuGraphLaunch" => launch::treat(call, launch::replay(call)),
+        _ if guard().is_none() && launch::shares_turn(call) => call.real(),
+        _ => treat_apart_from_launches(call),
+    }
+}
+
+/// A cancellation may unwind through the real call, but not through `quietly`.
+#[inline(never)]
+fn treat_apart_from_launches(call: &Intercepted) -> Outcome {
     let name = call.function().name;
     let begins_capture = name.starts_with("cuStreamBeginCapture");
     let is_decoded = guard().is_some() || name.ends_with("Destroy") || name.starts_with("cuDevicePrimaryCtx");

@@ -3,15 +3,16 @@
 use std::sync::atomic::Ordering;
 
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
-use umtrace_decode::{Phase, ThreadState};
+use umtrace_decode::{Decoder, LAUNCH_KERNEL, LAUNCH_KERNEL_EX, Phase, ThreadState};
 use umtrace_engine::op::Op;
 use umtrace_engine::{Call, Origin};
 use umtrace_host::keeping_errno;
 use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Kind, Layer, Route};
 
 use super::driver::Outcome;
-use super::{IN_CHILD, OPTIONS, calls, cupy, guard, launch, pytorch};
-use crate::handlers::{self, Busy, around_driver, around_getter};
+use super::launch::{self, Begun, Setup};
+use super::{IN_CHILD, OPTIONS, calls, cupy, guard, pytorch};
+use crate::handlers::{self, Busy, around_driver, around_driver_with, around_getter};
 use crate::plan::Plan;
 use crate::process::{Process, SESSION};
 use crate::switch::{contain, is_off};
@@ -42,10 +43,8 @@ pub fn route(function: &'static Function) -> Option<Route> {
         name if function.layer != Layer::Driver || ABOUT_CODE.iter().any(|prefix| name.starts_with(prefix)) => {
             return Some(default);
         }
-        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => positional_launch,
-        "cuLaunchKernelEx" => configured_launch,
-        "cuGraphLaunch" => replay,
-        "cuMemsetD8Async" | "cuMemsetD16Async" | "cuMemsetD32Async" if guard().is_none() => memset,
+        "cuLaunchKernel" if guard().is_none() => launch_kernel,
+        "cuLaunchKernelEx" if guard().is_none() => launch_kernel_ex,
         _ if default.most_busy == IN_RUNTIME || calls::answerer(function).is_some() => other,
         _ => return Some(default),
     };
@@ -53,60 +52,67 @@ pub fn route(function: &'static Function) -> Option<Route> {
 }
 
 /// Does some of umtrace's own work, leaving no mark on `errno`.
-#[inline(always)]
 pub fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _busy = Busy::unwatched();
     keeping_errno(|| contain(work))
 }
 
 /// # Safety
-/// For this and the handlers: `frame` holds the arguments of a call to `hook`.
+/// For this and the handlers: `frame` holds the arguments of a call to `hook`. `decoder` gives the plan's.
 #[inline(always)]
-unsafe fn watched(hook: &'static Hook, frame: &Frame, treat: impl FnOnce(&Intercepted) -> Outcome) -> u64 {
-    // SAFETY: the caller's promise, and a treatment does what the real function does.
-    let result = unsafe { around_driver(hook, frame, || Intercepted { hook, frame }.pass_through(treat)) };
-    catch_up();
-    result
-}
-
-#[inline(always)]
-fn catch_up() {
-    if guard().is_some() && !IN_CHILD.load(Ordering::Relaxed) {
-        std::hint::cold_path();
-        quietly(calls::catch_up);
+unsafe fn pinpointed(
+    hook: &'static Hook,
+    frame: &Frame,
+    decoder: impl Fn() -> Option<&'static Decoder>,
+    setup: impl FnOnce(&Intercepted) -> Option<Setup>,
+) -> u64 {
+    // SAFETY: the caller's promise. What is begun is finished within the call.
+    unsafe {
+        around_driver_with(
+            hook,
+            frame,
+            decoder,
+            #[inline(always)]
+            |thread| {
+                let setup = setup(&Intercepted { hook, frame }).filter(|_| !IN_CHILD.load(Ordering::Relaxed))?;
+                Some(Begun::new(thread, setup))
+            },
+            || hook.call(frame),
+            #[inline(always)]
+            |thread, begun, status| {
+                if let Some(begun) = begun {
+                    begun.finish(thread, status == 0);
+                }
+            },
+        )
     }
 }
 
-unsafe extern "C-unwind" fn positional_launch(hook: &'static Hook, frame: &Frame) -> u64 {
+unsafe extern "C-unwind" fn launch_kernel(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { watched(hook, frame, |call| launch::launch(call, launch::positional(call))) }
+    unsafe { pinpointed(hook, frame, || Some(&LAUNCH_KERNEL), launch::positional) }
 }
 
-unsafe extern "C-unwind" fn configured_launch(hook: &'static Hook, frame: &Frame) -> u64 {
+unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { watched(hook, frame, |call| launch::launch(call, launch::configured(call))) }
-}
-
-unsafe extern "C-unwind" fn replay(hook: &'static Hook, frame: &Frame) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe { watched(hook, frame, |call| launch::launch(call, launch::replay(call))) }
-}
-
-unsafe extern "C-unwind" fn memset(hook: &'static Hook, frame: &Frame) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe { watched(hook, frame, launch::memset) }
+    unsafe { pinpointed(hook, frame, || Some(&LAUNCH_KERNEL_EX), launch::configured) }
 }
 
 unsafe extern "C-unwind" fn other(hook: &'static Hook, frame: &Frame) -> u64 {
+    let (plan, call, in_child) = (Plan::of(hook), Intercepted { hook, frame }, IN_CHILD.load(Ordering::Relaxed));
+    let real = || if in_child { call.real() } else { calls::treat(&call) }.err().unwrap_or(0).cast_unsigned().into();
     // SAFETY: the caller's promise, and a treatment does what the real function does.
-    unsafe {
-        if Plan::of(hook).counter.is_none() || !Busy::is_idle() {
-            return watched(hook, frame, calls::treat);
+    let result = unsafe {
+        if plan.counter.is_some() && Busy::is_idle() {
+            around_getter(hook, frame, real)
+        } else {
+            around_driver(hook, frame, || plan.driver_decoder(), real)
         }
-        let result = around_getter(hook, frame, || Intercepted { hook, frame }.pass_through(calls::treat));
-        catch_up();
-        result
+    };
+    if guard().is_some() && !in_child {
+        quietly(calls::catch_up);
     }
+    result
 }
 
 unsafe extern "C-unwind" fn for_pytorch(hook: &'static Hook, frame: &Frame) -> u64 {
@@ -124,12 +130,6 @@ fn outcome(result: u64) -> Outcome {
 }
 
 impl Intercepted<'_> {
-    #[inline(always)]
-    fn pass_through(&self, treat: impl FnOnce(&Self) -> Outcome) -> u64 {
-        let outcome = if IN_CHILD.load(Ordering::Relaxed) { self.real() } else { treat(self) };
-        outcome.err().unwrap_or(0).cast_unsigned().into()
-    }
-
     pub fn function(&self) -> &'static Function {
         self.hook.function
     }

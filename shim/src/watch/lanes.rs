@@ -5,15 +5,15 @@
 //!
 //! The second write is owed until the program's next call. If that is a launch on the same stream, its first write
 //! says as much, which halves the cost. If that launch may overlap its predecessor, nothing is written between them
-//! and they share a turn.
+//! and they share a turn. So does a brief copy or memset that cannot fault.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
-use umtrace_engine::watch::Running;
+use umtrace_engine::watch::{AtFault, Running};
 use umtrace_engine::{Call, status};
 
 use super::context::Context;
@@ -28,6 +28,7 @@ static LANES: Mutex<Lanes> = Mutex::new(Lanes { open: BTreeMap::new(), closed: V
 static DEBTORS: Mutex<Vec<Arc<Lane>>> = Mutex::new(Vec::new());
 /// The only debtor, or null. While launches follow each other on one stream, this spares them both locks above.
 static SOLE_DEBTOR: AtomicPtr<Lane> = AtomicPtr::new(ptr::null_mut());
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
 struct Lanes {
     open: BTreeMap<Key, Arc<Lane>>,
@@ -47,6 +48,9 @@ pub struct Lane {
     pub key: Key,
     pub context: Arc<Context>,
     marker: usize,
+    marker_on_device: u64,
+    /// For the list of debtors.
+    itself: Weak<Self>,
     progress: Mutex<Progress>,
 }
 
@@ -60,7 +64,7 @@ struct Progress {
 
 /// Held during a launch, so that two threads' launches enter the stream in the order of their turns.
 pub struct Turn<'a> {
-    lane: &'a Arc<Lane>,
+    pub lane: &'a Lane,
     progress: MutexGuard<'a, Progress>,
 }
 
@@ -91,14 +95,15 @@ impl Key {
 }
 
 impl Lane {
-    /// `None` for a stream that is being captured. `last` is the thread's guess.
+    /// `None` for a stream that is being captured. `last` is the thread's guess, and keeps the answer.
     #[inline(always)]
-    pub fn of(key: Key, last: Option<Arc<Self>>) -> Outcome<Option<Arc<Self>>> {
+    pub fn of(key: Key, last: &mut Option<Arc<Self>>) -> Outcome<Option<&Arc<Self>>> {
         // A lane is closed only once it has paid.
-        match last.filter(|last| last.is_sole_debtor_for(key)) {
-            Some(last) if !driver::is_capturing(key.stream) => Ok(Some(last)),
-            _ => Self::find(key),
+        if !last.as_ref().is_some_and(|last| last.is_sole_debtor_for(key)) || driver::is_capturing(key.stream) {
+            std::hint::cold_path();
+            *last = Self::find(key)?;
         }
+        Ok(last.as_ref())
     }
 
     #[cold]
@@ -122,14 +127,18 @@ impl Lane {
     #[cold]
     fn open(key: Key) -> Outcome<Arc<Self>> {
         let context = Context::of_stream(key.stream)?;
+        let markers_on_device = context.on_device(&context.board().markers)?;
         let mut lanes = lock(&LANES);
         let is_spare = |lane: &Arc<Self>| Arc::ptr_eq(&lane.context, &context) && lane.has_ended();
         let (marker, turn) = match lanes.closed.iter().position(is_spare).and_then(|index| lanes.closed.remove(index)) {
             Some(spare) => (spare.marker, spare.marker().load(Ordering::Relaxed) & !1),
             None => (context.new_marker().ok_or(status::OUT_OF_MEMORY)?, 0),
         };
-        let lane = Self { key, context, marker, progress: Mutex::new(Progress { turn, ..Progress::default() }) };
-        Ok(Arc::clone(lanes.open.entry(key).or_insert(Arc::new(lane))))
+        let marker_on_device = markers_on_device + (marker * size_of::<AtomicU32>()) as u64;
+        let progress = Mutex::new(Progress { turn, ..Progress::default() });
+        let lane =
+            Arc::new_cyclic(|itself| Self { key, context, marker, marker_on_device, itself: itself.clone(), progress });
+        Ok(Arc::clone(lanes.open.entry(key).or_insert(lane)))
     }
 
     fn marker(&self) -> &AtomicU32 {
@@ -143,12 +152,12 @@ impl Lane {
     /// Asking first whether the stream is idle would cost the host more than the write.
     #[inline(always)]
     fn write(&self, value: u32) -> Outcome {
-        driver::write_value(self.key.stream, self.context.on_device(self.marker())?, value, 0)
+        driver::write_value(self.key.stream, self.marker_on_device, value, 0)
     }
 
     /// Comes just before a launch.
     #[inline(always)]
-    pub fn take_turn(self: &Arc<Self>, may_overlap: bool) -> Option<Turn<'_>> {
+    pub fn take_turn(&self, may_overlap: bool) -> Outcome<Turn<'_>> {
         if !self.is_sole_debtor() {
             std::hint::cold_path();
             pay_debts(Some(self));
@@ -156,10 +165,10 @@ impl Lane {
         let mut progress = lock(&self.progress);
         if !(may_overlap && progress.owes) {
             let turn = progress.turn.wrapping_add(2);
-            self.write(turn).inspect_err(give_up).ok()?;
+            self.write(turn)?;
             progress.turn = turn;
         }
-        Some(Turn { lane: self, progress })
+        Ok(Turn { lane: self, progress })
     }
 
     /// Returns whether the lane is done with: only its own thread can name a per-thread stream.
@@ -198,8 +207,10 @@ impl Turn<'_> {
         if progress.launches.len() == progress.launches.capacity() {
             progress.forget_ended(lane.marker().load(Ordering::Relaxed));
         }
-        let turn = progress.turn;
-        progress.launches.extend(launch.map(|launch| (turn, launch)));
+        if let Some(launch) = launch {
+            let turn = progress.turn;
+            progress.launches.push_back((turn, launch));
+        }
         progress.owes = true;
         drop(progress);
         if !lane.is_sole_debtor() {
@@ -209,13 +220,13 @@ impl Turn<'_> {
 }
 
 #[cold]
-fn add_debtor(lane: &Arc<Lane>) {
+fn add_debtor(lane: &Lane) {
     let mut debtors = lock_debtors();
-    if !debtors.iter().any(|debtor| Arc::ptr_eq(debtor, lane)) {
-        debtors.push(Arc::clone(lane));
+    if !debtors.iter().any(|debtor| ptr::eq(&**debtor, lane)) {
+        debtors.extend(lane.itself.upgrade());
     }
     if debtors.len() == 1 {
-        SOLE_DEBTOR.store(Arc::as_ptr(lane).cast_mut(), Ordering::Release);
+        SOLE_DEBTOR.store(ptr::from_ref(lane).cast_mut(), Ordering::Release);
     }
 }
 
@@ -226,15 +237,16 @@ fn lock_debtors() -> MutexGuard<'static, Vec<Arc<Lane>>> {
 }
 
 #[cold]
-pub fn give_up(status: &i32) {
-    if status::fault(*status).is_none() && *status != status::UNLOADING {
+pub fn give_up(status: i32) {
+    HAS_GIVEN_UP.store(true, Ordering::Relaxed);
+    if status::fault(status).is_none() && status != status::UNLOADING {
         super::notice(&format!("--pinpoint could not follow some launches (the driver's status was {status})"));
     }
 }
 
 /// Comes before any call that may add to a stream, wait for one, or end one.
-pub fn pay_debts(except: Option<&Arc<Lane>>) {
-    lock_debtors().retain(|lane| except.is_some_and(|except| Arc::ptr_eq(lane, except)) || !lane.pay());
+pub fn pay_debts(except: Option<&Lane>) {
+    lock_debtors().retain(|lane| except.is_some_and(|except| ptr::eq(&**lane, except)) || !lane.pay());
 }
 
 pub fn close(stream: u64) {
@@ -252,20 +264,21 @@ pub fn forget_context(handle: u64) {
 }
 
 /// The launches that have begun and not ended.
-pub fn running() -> Vec<Running> {
+pub fn at_fault() -> AtFault {
     let lanes = lock(&LANES);
     let all: Vec<_> = lanes.open.values().chain(&lanes.closed).cloned().collect();
     drop(lanes);
-    let mut running = Vec::new();
+    let (mut running, mut is_exhaustive) = (Vec::new(), !all.is_empty() && !HAS_GIVEN_UP.load(Ordering::Relaxed));
     for lane in all {
         // A launch on a healthy device may be waiting for room in its queue, with the lock held.
         let Some(progress) = (0..1000).find_map(|_| lane.progress.try_lock().inspect_err(|_| pause()).ok()) else {
+            is_exhaustive = false;
             continue;
         };
         let reached = lane.marker().load(Ordering::Relaxed);
         running.extend(progress.launches.iter().filter(|(turn, _)| *turn == reached).map(|(_, launch)| *launch));
     }
-    running
+    AtFault { running, is_exhaustive, fenced: None }
 }
 
 fn pause() {

@@ -1,26 +1,32 @@
 //! What comes before and after a kernel or a graph in its stream.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use umtrace_decode::Phase;
+use umtrace_decode::{Phase, ThreadState};
 use umtrace_engine::op::Op;
 use umtrace_engine::watch::Running;
 
 use super::allocator::live;
 use super::detour::Intercepted;
 use super::driver::Outcome;
-use super::lanes::{self, Key, Lane};
-use super::{calls, copies, guard};
+use super::lanes::{self, Key, Lane, Turn};
+use super::{copies, guard};
 use crate::thread::Thread;
-
-/// In elements. It takes the device a few microseconds.
-const SHORT_MEMSET: u64 = 1 << 20;
 
 pub struct Setup {
     stream: u64,
+    /// A graph has none.
     shape: Option<[[u32; 3]; 2]>,
     /// It is a programmatic dependent launch.
     may_overlap: bool,
+}
+
+/// A launch that is on its way to the driver.
+pub struct Begun {
+    /// `None` during a capture.
+    turn: Outcome<Option<Turn<'static>>>,
+    shape: Option<[[u32; 3]; 2]>,
 }
 
 #[inline(always)]
@@ -29,6 +35,7 @@ pub fn positional(call: &Intercepted) -> Option<Setup> {
     Some(Setup { stream: call.explicit(call.word(8)), shape: Some(shape), may_overlap: false })
 }
 
+#[inline(always)]
 pub fn configured(call: &Intercepted) -> Option<Setup> {
     // SAFETY: the call has not reached the driver yet.
     let (given, may_overlap) = unsafe { umtrace_decode::launch_config(call.word(0)) }?;
@@ -39,48 +46,75 @@ pub fn replay(call: &Intercepted) -> Option<Setup> {
     Some(Setup { stream: call.stream(), shape: None, may_overlap: false })
 }
 
-/// The driver checks a memset's range, so it cannot fault. A short one need not end the turn of the launch before it.
-pub fn memset(call: &Intercepted) -> Outcome {
-    let (count, stream) = (call.word(2), call.explicit(call.word(3)));
-    let follows_launch = |thread: &mut Thread| {
-        thread.last_lane.as_ref().is_some_and(|lane| lane.is_sole_debtor_for(Key::during(&thread.call(), stream)))
-    };
-    if count <= SHORT_MEMSET && call.with_thread(follows_launch) == Some(true) {
-        call.real()
-    } else {
-        calls::treat(call)
+impl Begun {
+    /// # Safety
+    /// It is finished or dropped before the thread's call returns.
+    #[inline(always)]
+    pub unsafe fn new(thread: &mut Thread, Setup { stream, shape, may_overlap }: Setup) -> Self {
+        let key = Key::during(&thread.call(), stream);
+        let turn = Lane::of(key, &mut thread.last_lane).and_then(
+            #[inline(always)]
+            |lane| match lane {
+                // SAFETY: the thread keeps the lane until its next launch, and the caller's promise.
+                Some(lane) => unsafe { &*Arc::as_ptr(lane) }.take_turn(may_overlap).map(Some),
+                None => Ok(None),
+            },
+        );
+        Self { turn, shape }
+    }
+
+    #[inline(always)]
+    pub fn finish(self, thread: &Thread, was_accepted: bool) {
+        match self.turn {
+            Ok(Some(turn)) => {
+                turn.finish(was_accepted.then_some(Running { call: thread.call().origin.call, shape: self.shape }))
+            }
+            Err(status) if was_accepted => lanes::give_up(status),
+            _ => {}
+        }
     }
 }
 
-/// One copy serves every kind of launch, which keeps it in the processor's caches.
-#[inline(never)]
-pub fn launch(call: &Intercepted, setup: Option<Setup>) -> Outcome {
-    let Some(Setup { stream, shape, may_overlap }) = setup else { return call.real() };
+/// Whether the call follows a launch on its stream, and may pass for a part of it. That saves a write.
+pub fn shares_turn(call: &Intercepted) -> bool {
+    let shares = call.with_thread(|thread| {
+        let key = Key::during(&thread.call(), call.stream());
+        thread.last_lane.as_ref().filter(|lane| lane.is_sole_debtor_for(key))?;
+        let mut is_harmless = None;
+        call.decode(Phase::Before, &mut ThreadState::new(), |op| {
+            *is_harmless.get_or_insert(true) &=
+                matches!(op, Op::Transfer(it) if thread.process.engine().is_brief_and_safe(&thread.call(), it));
+        });
+        is_harmless
+    });
+    shares == Some(Some(true))
+}
+
+/// Any launch, with or without the guard.
+pub fn treat(call: &Intercepted, setup: Option<Setup>) -> Outcome {
+    let Some(mut setup) = setup else { return call.real() };
     let guards = guard().is_some();
-    let found = call.with_thread(|thread| {
+    // The guard's kernel comes between two launches, so they cannot overlap.
+    setup.may_overlap &= !guards;
+    let begun = call.with_thread(|thread| {
         // A graph may hold a host callback.
-        if guards && shape.is_none() {
+        if guards && setup.shape.is_none() {
             copies::release_all();
         }
-        Lane::of(Key::during(&thread.call(), stream), thread.last_lane.take())
+        // SAFETY: it ends below.
+        unsafe { Begun::new(thread, setup) }
     });
-    let (lane, obstacle) = found.unwrap_or(Ok(None)).map_or_else(|status| (None, Some(status)), |lane| (lane, None));
-    // The guard's kernel comes between two launches, so they cannot overlap.
-    let turn = call.with_thread(|_| lane.as_ref()?.take_turn(may_overlap && !guards)).flatten();
     let outcome = call.real();
     call.with_thread(|thread| {
-        obstacle.iter().filter(|_| outcome.is_ok()).for_each(lanes::give_up);
+        let Some(begun) = begun else { return };
         if guards && outcome.is_ok() {
-            inspect_after(call, thread, lane.as_deref());
+            inspect_after(call, thread, begun.turn.iter().flatten().next().map(|turn| turn.lane));
         }
-        let running = Running { call: thread.call().origin.call, shape };
-        turn.into_iter().for_each(|turn| turn.finish(outcome.ok().map(|()| running)));
+        begun.finish(thread, outcome.is_ok());
     });
-    call.with_thread(|thread| thread.last_lane = lane);
     outcome
 }
 
-#[cold]
 fn inspect_after(call: &Intercepted, thread: &mut Thread, lane: Option<&Lane>) {
     let (process, origin) = (thread.process, thread.call().origin);
     lane.inspect(|lane| _ = lane.context.launches.fetch_add(1, Ordering::Relaxed));

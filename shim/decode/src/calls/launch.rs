@@ -6,7 +6,7 @@ use super::stream::unseen_order;
 use super::{Row, alone, early};
 use crate::abi::{self, DeviceLaunch, LaunchAttribute, LaunchConfig, RuntimeLaunchConfig};
 use crate::call::Call;
-use crate::decoder::Phase;
+use crate::decoder::{Decoder, Phase};
 use crate::driver::{Entry, Slot};
 use crate::kernels::{self, Described};
 use crate::memory::Reader;
@@ -14,10 +14,17 @@ use crate::memory::Reader;
 /// Bounds the walk over a list whose length or end marker is garbage. CUDA defines far fewer kinds of entry.
 const LONGEST_LIST: u64 = 256;
 
+const KERNEL: Row = early(&["cuLaunchKernel"], with_extra);
+const KERNEL_EX: Row = early(&["cuLaunchKernelEx"], configured);
+
+/// Most recorded calls are one of these two launches, so a caller may have code compiled for each decoder.
+pub const LAUNCH_KERNEL: Decoder = KERNEL.decoder;
+pub const LAUNCH_KERNEL_EX: Decoder = KERNEL_EX.decoder;
+
 pub(super) const ROWS: &[Row] = &[
-    early(&["cuLaunchKernel"], |call| positional(call, call.word(10))),
+    KERNEL,
+    KERNEL_EX,
     early(&["cuLaunchCooperativeKernel"], |call| positional(call, 0)),
-    early(&["cuLaunchKernelEx"], configured),
     // These two deprecated kinds do not say what runs where: one keeps its block and arguments in the function
     // handle, and the other launches outside the current context.
     early(&["cuLaunch", "cuLaunchGrid", "cuLaunchGridAsync"], unseen_order),
@@ -38,6 +45,11 @@ struct Setup {
 }
 
 #[inline(always)]
+fn with_extra(call: &mut Call) -> Option<()> {
+    positional(call, call.word(10))
+}
+
+#[inline(always)]
 fn positional(call: &mut Call, extra: u64) -> Option<()> {
     let stream = call.word(8);
     if call.phase == Phase::Before {
@@ -49,6 +61,7 @@ fn positional(call: &mut Call, extra: u64) -> Option<()> {
     launch_in_driver(call, &setup, call.word(0), call.word(9), extra)
 }
 
+#[inline(always)]
 fn configured(call: &mut Call) -> Option<()> {
     let LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count } =
         call.reader.read(call.word(0))?;
@@ -111,21 +124,26 @@ fn runtime_configured(call: &mut Call) -> Option<()> {
     emit_launch(call, &setup, kernels::registered(call.argument(1)), &[], None)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn launch_in_driver(call: &mut Call, setup: &Setup, handle: u64, pointers: u64, extra: u64) -> Option<()> {
+    if !call.succeeded() {
+        return refused(call, setup, handle, pointers, extra);
+    }
+    call.session.refresh(call.thread);
+    let described = call.thread.kernels.launched(call.session, handle);
     let mut words = [0; MAX_ARGUMENT_WORDS];
-    let (described, count, limits) = if call.succeeded() {
-        call.session.refresh(call.thread);
-        let described = call.thread.kernels.launched(call.session, handle);
-        // SAFETY: the driver has just read the same arguments.
-        (described, read_arguments(unsafe { Reader::direct() }, described, pointers, extra, &mut words), None)
-    } else {
-        std::hint::cold_path();
-        // The driver may have refused the launch without following the handle, and would follow it if asked.
-        let driver = call.driver().filter(|_| Reader::CHECKED.read::<u64>(handle).is_some());
-        let (described, limits) = (kernels::look_up(driver, handle), driver.and_then(|_| limits(call, handle)));
-        (described, read_arguments(Reader::CHECKED, described, pointers, extra, &mut words), limits)
-    };
+    // SAFETY: the driver has just read the same arguments.
+    let count = read_arguments(unsafe { Reader::direct() }, described, pointers, extra, &mut words);
+    emit_launch(call, setup, described, &words[..count], None)
+}
+
+#[cold]
+fn refused(call: &mut Call, setup: &Setup, handle: u64, pointers: u64, extra: u64) -> Option<()> {
+    // The driver may have refused the launch without following the handle, and would follow it if asked.
+    let driver = call.driver().filter(|_| Reader::CHECKED.read::<u64>(handle).is_some());
+    let (described, limits) = (kernels::look_up(driver, handle), driver.and_then(|_| limits(call, handle)));
+    let mut words = [0; MAX_ARGUMENT_WORDS];
+    let count = read_arguments(Reader::CHECKED, described, pointers, extra, &mut words);
     emit_launch(call, setup, described, &words[..count], limits)
 }
 
@@ -160,20 +178,18 @@ fn limits(call: &mut Call, handle: u64) -> Option<KernelLimits> {
 /// Copies arguments until one cannot be read or `words` is full, and returns how many words that took.
 #[inline(always)]
 fn gather(reader: Reader, slots: &[Slot], words: &mut [u64], locate: impl Fn(u64, Slot) -> Option<u64>) -> usize {
-    let mut filled = 0;
+    let (room, mut rest) = (words.len(), words);
     for (index, &slot) in (0..).zip(slots) {
-        let bytes = slot.bytes as usize;
-        let end = words.len().min(filled + bytes.div_ceil(8));
-        let Some(address) = locate(index, slot) else { break };
-        if reader.read_words(address, bytes, &mut words[filled..end]).is_none() {
-            break;
-        }
-        filled = end;
-        if filled == words.len() {
-            break;
+        let filled = room - rest.len();
+        match locate(index, slot).and_then(
+            #[inline(always)]
+            |address| reader.read_words(address, slot.bytes as usize, rest),
+        ) {
+            Some(left) => rest = left,
+            None => return filled,
         }
     }
-    filled
+    room - rest.len()
 }
 
 /// The address and length of the argument buffer that an `extra` list names.
@@ -200,13 +216,10 @@ fn emit_launch(
 ) -> Option<()> {
     let &Setup { grid, block, shared_bytes, .. } = setup;
     let (reader, stream) = (call.reader, call.stream_of(setup.stream));
-    let (mut cluster, mut events) = (None, [None; 2]);
+    let mut cluster = None;
     for LaunchAttribute { id, value } in attributes(reader, setup.attributes, setup.attribute_count) {
-        match id {
-            abi::LAUNCH_CLUSTER => cluster = Some([value[0] as u32, (value[0] >> 32) as u32, value[1] as u32]),
-            abi::LAUNCH_PROGRAMMATIC_EVENT => events[0] = Some(value[0]),
-            abi::LAUNCH_COMPLETION_EVENT => events[1] = Some(value[0]),
-            _ => {}
+        if id == abi::LAUNCH_CLUSTER {
+            cluster = Some([value[0] as u32, (value[0] >> 32) as u32, value[1] as u32]);
         }
     }
     // A cluster of all zeros asks for none.
@@ -215,5 +228,11 @@ fn emit_launch(
     call.emit(Op::Launch(Launch { kernel, grid, block, shared_bytes, cluster, stream, arguments, limits }));
     call.require_success()?;
     // These events fire before the kernel ends. Recording them after it can hide a race, but not invent one.
-    events.into_iter().flatten().try_for_each(|event| call.emit(Op::RecordEvent { event, stream }))
+    for LaunchAttribute { id, value: [event, ..] } in attributes(reader, setup.attributes, setup.attribute_count) {
+        if matches!(id, abi::LAUNCH_PROGRAMMATIC_EVENT | abi::LAUNCH_COMPLETION_EVENT) {
+            std::hint::cold_path();
+            call.emit(Op::RecordEvent { event, stream });
+        }
+    }
+    Some(())
 }

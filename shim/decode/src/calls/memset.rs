@@ -25,7 +25,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn linear<const ELEMENT_BYTES: u64>(call: &mut Call) -> Option<()> {
-    let [address, _, count] = call.arguments();
+    let [address, count] = [0, 2].map(|position| call.word(position));
     call.transfer(Action::Memset, Side::at(address, Claim::Device), volume([count, 1, 1], ELEMENT_BYTES))
 }
 

@@ -20,7 +20,7 @@ mod stream;
 
 use umtrace_intercept::{Function, Kind, Layer};
 
-pub use self::launch::launch_config;
+pub use self::launch::{LAUNCH_KERNEL, LAUNCH_KERNEL_EX, launch_config};
 use crate::decoder::{Condition, Decode, Decoder, When};
 
 pub(crate) const ROWS: &[&[Row]] = &[
