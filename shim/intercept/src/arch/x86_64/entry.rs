@@ -55,11 +55,25 @@ pub unsafe extern "C-unwind" fn enter_hook() {
     )
 }
 
-/// Takes a `Shortcut`. An unwind would leave the busy word set, but a thread's first call, which may start CUDA and so
-/// be cancelled, does not come this way.
+const SHORTCUTS: usize = 64;
+/// Whole cache lines.
+const SHORTCUT_BYTES: usize = 128;
+
+/// The address of the code that takes the `Shortcut` with this counter.
+pub fn enter_shortcut(counter: usize) -> Option<usize> {
+    let first = (shortcuts as *const ()).expose_provenance().next_multiple_of(64);
+    (counter < SHORTCUTS).then(|| first + counter * SHORTCUT_BYTES)
+}
+
+/// A copy for each counter, so that the processor can predict where its call goes. An unwind would leave the busy word
+/// set, but a thread's first call, which may start CUDA and so be cancelled, does not come this way.
 #[unsafe(naked)]
-pub unsafe extern "C-unwind" fn enter_shortcut() {
+unsafe extern "C-unwind" fn shortcuts() {
     naked_asm!(
+        ".balign 64",
+        ".set .Lcounter, 0",
+        ".rept {shortcuts}",
+        "4:",
         ".cfi_startproc",
         "mov r10, qword ptr [rip + umtrace_thread_words@GOTTPOFF]",
         "cmp qword ptr fs:[r10 + {counters}], 0",
@@ -74,8 +88,7 @@ pub unsafe extern "C-unwind" fn enter_shortcut() {
         "test eax, eax",
         "jnz 3f",
         "mov rcx, qword ptr fs:[r10 + {counters}]",
-        "mov rdx, [rdi + {counter}]",
-        "inc qword ptr [rcx + 8 * rdx]",
+        "inc qword ptr [rcx + 8 * .Lcounter]",
         "2:",
         "mov qword ptr fs:[r10 + {busy}], {idle}",
         leave_and_return!(),
@@ -89,13 +102,17 @@ pub unsafe extern "C-unwind" fn enter_shortcut() {
         "pop rax",
         "jmp 2b",
         ".cfi_endproc",
+        ".org 4b + {bytes}, 0xcc",
+        ".set .Lcounter, .Lcounter + 1",
+        ".endr",
+        shortcuts = const SHORTCUTS,
+        bytes = const SHORTCUT_BYTES,
         busy = const BUSY,
         idle = const IDLE,
         unwatched = const UNWATCHED,
         counters = const COUNTERS,
         enter_hook = sym enter_hook,
         original = const offset_of!(Hook, original),
-        counter = const offset_of!(Hook, counter),
         on_failure = const offset_of!(Hook, on_failure),
     )
 }

@@ -21,9 +21,10 @@ use crate::Hook;
 
 /// How far a slot may be from its entry point.
 pub const JUMP_REACH: usize = i32::MAX as usize;
-pub const SLOT_SIZE: usize = 96;
+/// Two cache lines, of which nearly every slot uses only the first.
+pub const SLOT_SIZE: usize = 128;
 
-const ORIGINAL_OFFSET: usize = 48;
+const ORIGINAL_OFFSET: usize = 40;
 const JUMP_SIZE: usize = 5;
 const JUMP_OPCODE: u8 = 0xe9;
 
@@ -83,13 +84,14 @@ impl Prologue {
 
 fn dispatch_code(hook: &'static Hook, most_busy: usize) -> Result<Vec<Instruction>, IcedError> {
     let busy = MemoryOperand::new(Register::None, Register::None, 1, busy_offset() as i64, 8, false, Register::FS);
-    let enter = if hook.on_failure.is_some() { enter_shortcut } else { enter_hook };
+    let shortcut = hook.on_failure.and_then(|_| enter_shortcut(hook.counter));
+    let enter = shortcut.unwrap_or((enter_hook as *const ()).expose_provenance());
     Ok(vec![
         Instruction::with2(Code::Cmp_rm64_imm8, busy, most_busy as i32)?,
         Instruction::with_branch(Code::Ja_rel32_64, hook.original as u64)?,
         // Neither register carries an argument or has to be preserved.
         Instruction::with2(Code::Mov_r64_imm64, Register::R11, std::ptr::from_ref(hook).expose_provenance() as u64)?,
-        Instruction::with2(Code::Mov_r64_imm64, Register::R10, enter as *const () as u64)?,
+        Instruction::with2(Code::Mov_r64_imm64, Register::R10, enter as u64)?,
         Instruction::with1(Code::Jmp_rm64, Register::R10)?,
     ])
 }
