@@ -56,9 +56,11 @@ fn key(call: &Call) -> Option<(u32, u32)> {
 impl Errors {
     #[inline]
     pub fn launched(&mut self, call: &Call, kernel: &'static Kernel) {
-        if !self.last.is_empty()
-            && let Some(last) = key(call).and_then(|key| self.last.get_mut(&key))
-        {
+        if self.last.is_empty() {
+            return;
+        }
+        std::hint::cold_path();
+        if let Some(last) = key(call).and_then(|key| self.last.get_mut(&key)) {
             last.good_launch = Some((call.origin, kernel));
         }
     }

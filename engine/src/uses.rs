@@ -113,6 +113,7 @@ impl Kernel {
         let Some(begin) = previous.slot.map(|slot| &memory[slot]).filter(|begin| begin.end() == pointer.address) else {
             return false;
         };
+        std::hint::cold_path();
         let counts = || self.parameters.iter().any(|parameter| matches!(parameter.kind, ParameterKind::Integer { .. }));
         let long_gone = || memory.freed_at(pointer.address).is_some_and(|freed| freed.by.call < begin.origin.call);
         previous.position + 1 == pointer.position

@@ -97,6 +97,7 @@ impl Thread {
             self.succeed(hook, frame, plan);
             &plan.outputs
         } else {
+            std::hint::cold_path();
             self.fail(hook, frame, plan, status);
             &[]
         };
@@ -110,10 +111,11 @@ impl Thread {
     #[inline(always)]
     fn succeed(&mut self, hook: &'static Hook, frame: &Frame, plan: &Plan) {
         if let Some(decoder) = &plan.decoder {
-            if decoder.when == When::Outermost || (decoder.when == When::Alone && !self.current.reached_driver) {
+            if (decoder.when == When::Outermost) | ((decoder.when == When::Alone) & !self.current.reached_driver) {
                 self.decode_success(decoder, hook, frame);
             }
         } else if plan.special == Some(Special::RevealsRuntime) {
+            std::hint::cold_path();
             coverage::runtime_revealed(self.process, frame.return_address());
         }
     }
@@ -149,7 +151,7 @@ impl Thread {
         let call = &mut self.current.call;
         call.context = SESSION.context(&mut self.decoding);
         let on_first_device = call.context.is_some_and(|context| context.device == 0);
-        call.on_default_device = on_first_device && !self.selected_device && call.origin.api.runtime.is_some();
+        call.on_default_device = on_first_device & !self.selected_device & call.origin.api.runtime.is_some();
     }
 
     pub fn call(&self) -> Call {

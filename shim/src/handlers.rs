@@ -41,6 +41,7 @@ impl Drop for Busy {
 #[inline(always)]
 pub unsafe fn half<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     if is_off() {
+        std::hint::cold_path();
         return None;
     }
     let mut thread = thread::current_or_new()?;
@@ -134,8 +135,12 @@ pub unsafe extern "C-unwind" fn runtime(hook: &'static Hook, frame: &Frame) -> u
 /// A driver call that the program had no hand in.
 #[inline(always)]
 fn is_cudas_own(hook: &Hook, frame: &Frame) -> bool {
-    hook.library.code.contains(&frame.return_address())
-        || (Plan::of(hook).special == Some(Special::Teardown) && SESSION.has_shut_down())
+    let code = &hook.library.code;
+    if Plan::of(hook).special == Some(Special::Teardown) {
+        std::hint::cold_path();
+        return code.contains(&frame.return_address()) || SESSION.has_shut_down();
+    }
+    frame.return_address().wrapping_sub(code.start) < code.end - code.start
 }
 
 pub unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u64 {
@@ -201,8 +206,9 @@ pub unsafe fn around_driver_with<T>(
         half(
             #[inline(always)]
             |thread| {
-                if let Some(begun) = begun {
-                    after(thread, begun, result as i32);
+                match begun {
+                    Some(begun) => after(thread, begun, result as i32),
+                    None => std::hint::cold_path(),
                 }
                 if let Some(decoder) = decoder() {
                     thread.after_driver(decoder, hook, frame, result as i32);

@@ -67,6 +67,7 @@ impl Journal {
     #[inline]
     pub fn pass_on_complaint(&self) {
         if let Some(complaint) = self.spool.take_complaint() {
+            std::hint::cold_path();
             say(&complaint);
         }
     }
@@ -75,6 +76,7 @@ impl Journal {
     pub fn announce_function(&self, index: u16) {
         let announced = &self.functions[usize::from(index)];
         if !announced.load(Ordering::Acquire) {
+            std::hint::cold_path();
             self.describe_function(&functions()[usize::from(index)]);
             announced.store(true, Ordering::Release);
         }
@@ -122,6 +124,7 @@ impl Journal {
             }
             Op::Launch(ref launch) => {
                 if known_kernels.get(launch.kernel.id as usize) != Some(&true) {
+                    std::hint::cold_path();
                     self.announce_kernel(known_kernels, launch.kernel);
                 }
                 let Launch { kernel, grid, block, shared_bytes: shared, .. } = *launch;

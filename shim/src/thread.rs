@@ -47,7 +47,11 @@ pub fn current() -> Option<NonNull<Thread>> {
 
 #[inline(always)]
 pub fn current_or_new() -> Option<NonNull<Thread>> {
-    current().or_else(start)
+    if let Some(thread) = current() {
+        return Some(thread);
+    }
+    std::hint::cold_path();
+    start()
 }
 
 #[cold]

@@ -185,6 +185,7 @@ impl Histories {
     #[inline(always)]
     pub fn of(&mut self, allocation: &mut Allocation) -> &mut History {
         if self.slots.get(allocation.usage.history as usize).is_none_or(|slot| slot.owner != allocation.id) {
+            std::hint::cold_path();
             self.assign(allocation);
         }
         &mut self.slots[allocation.usage.history as usize].history

@@ -50,13 +50,15 @@ impl Launches {
     pub fn add(&mut self, work: Work, call: Call, moment: Moment, arguments: &[u64]) {
         if let Work::Kernel(kernel) = work {
             let id = kernel.id as usize;
-            if id >= self.first_launch.len() {
-                self.first_launch.resize(id + 1, None);
+            if self.first_launch.get(id).is_none_or(Option::is_none) {
+                std::hint::cold_path();
+                self.first_launch.resize(self.first_launch.len().max(id + 1), None);
+                self.first_launch[id] = Some(moment);
             }
-            self.first_launch[id].get_or_insert(moment);
         }
         let arguments = &arguments[..arguments.len().min(MAX_ARGUMENT_WORDS)];
         if self.written % WORDS_KEPT + arguments.len() > WORDS_KEPT {
+            std::hint::cold_path();
             self.written = self.written.next_multiple_of(WORDS_KEPT);
         }
         self.words[self.written % WORDS_KEPT..][..arguments.len()].copy_from_slice(arguments);
@@ -64,7 +66,10 @@ impl Launches {
         self.written += arguments.len();
         match self.ring.get_mut(self.launched % LAUNCHES_KEPT) {
             Some(oldest) => *oldest = launched,
-            None => self.ring.push(launched),
+            None => {
+                std::hint::cold_path();
+                self.ring.push(launched);
+            }
         }
         self.launched += 1;
         self.fetch_ahead();

@@ -172,7 +172,11 @@ impl Memory {
     /// The allocation at the address, live or freed.
     #[inline(always)]
     fn locate(&self, address: u64) -> Option<Slot> {
-        self.guess(address).or_else(|| self.search(address))
+        if let Some(slot) = self.guess(address) {
+            return Some(slot);
+        }
+        std::hint::cold_path();
+        self.search(address)
     }
 
     #[inline(always)]

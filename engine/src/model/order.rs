@@ -114,6 +114,7 @@ impl Order {
             Role::NonBlocking => true,
         };
         if !(is_joined && timeline.in_busy) {
+            std::hint::cold_path();
             self.prepare(id);
         }
         self.tick += 1;

@@ -94,6 +94,7 @@ impl Streams {
         if let Some(state) = self.get(stream, call) {
             return *state;
         }
+        std::hint::cold_path();
         self.adopt(order, stream, call)
     }
 

@@ -110,6 +110,7 @@ pub fn launch(check: &mut Check, launch: &Launch, pointers: &[Pointer]) {
         if let Some(slot) = pointer.slot {
             let allocation = &check.model.memory[slot];
             if may_have_wrapped {
+                std::hint::cold_path();
                 size_wrap::launch(check, launch, pointer, allocation);
             }
             managed_wrong_stream::check(check, launch, pointer, allocation, stream);

@@ -79,6 +79,7 @@ impl KernelCache {
                 return described;
             }
         }
+        std::hint::cold_path();
         self.fill(home, session, handle)
     }
 

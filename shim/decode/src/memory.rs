@@ -68,20 +68,20 @@ impl Reader {
     /// Copies the `bytes` at `address` to the start of `words`, zero-extended or cut short. Returns the words left.
     #[inline(always)]
     pub fn read_words(self, address: u64, bytes: usize, words: &mut [u64]) -> Option<&mut [u64]> {
-        let (own, rest) = match bytes {
-            8 | 4 => words.split_at_mut_checked(1)?,
-            _ => words.split_at_mut(bytes.div_ceil(8).min(words.len())),
-        };
-        match (bytes, &mut *own) {
-            (8, [word]) => *word = self.read(address)?,
-            (4, [word]) => *word = self.read::<u32>(address)?.into(),
-            (_, []) => {}
-            (_, [.., last]) => {
-                *last = 0;
-                let length = bytes.min(size_of_val(own));
-                // SAFETY: the slice lies within `own`, and any bytes make a valid `u64`.
-                self.copy(address, unsafe { slice::from_raw_parts_mut(own.as_mut_ptr().cast(), length) })?;
-            }
+        if let 4 | 8 = bytes {
+            let (word, rest) = words.split_first_mut()?;
+            // Without a branch, since the two sizes come in any order.
+            let [low, last] =
+                [self.read::<u32>(address)?, self.read(address.wrapping_add(bytes as u64 - 4))?].map(u64::from);
+            *word = low | ((last << 32) * (bytes as u64 / 8));
+            return Some(rest);
+        }
+        let (own, rest) = words.split_at_mut(bytes.div_ceil(8).min(words.len()));
+        if let Some(last) = own.last_mut() {
+            *last = 0;
+            let length = bytes.min(size_of_val(own));
+            // SAFETY: the slice lies within `own`, and any bytes make a valid `u64`.
+            self.copy(address, unsafe { slice::from_raw_parts_mut(own.as_mut_ptr().cast(), length) })?;
         }
         Some(rest)
     }

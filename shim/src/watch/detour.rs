@@ -73,16 +73,18 @@ unsafe fn pinpointed(
             frame,
             decoder,
             #[inline(always)]
-            |thread| {
-                let setup = setup(&Intercepted { hook, frame }).filter(|_| !IN_CHILD.load(Ordering::Relaxed))?;
-                Some(Begun::new(thread, setup))
+            |thread| match setup(&Intercepted { hook, frame }) {
+                Some(setup) if !IN_CHILD.load(Ordering::Relaxed) => Some(Begun::new(thread, setup)),
+                _ => {
+                    std::hint::cold_path();
+                    None
+                }
             },
             || hook.call(frame),
             #[inline(always)]
-            |thread, begun, status| {
-                if let Some(begun) = begun {
-                    begun.finish(thread, status == 0);
-                }
+            |thread, begun, status| match begun {
+                Some(begun) => begun.finish(thread, status == 0),
+                None => std::hint::cold_path(),
             },
         )
     }

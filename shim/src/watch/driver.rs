@@ -32,7 +32,10 @@ macro_rules! functions {
             // Handles are the driver's own, or those that the program is passing to it.
             match unsafe { mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> i32>(address)($($parameter),*) } {
                 0 => Ok(()),
-                status => Err(status),
+                status => {
+                    std::hint::cold_path();
+                    Err(status)
+                }
             }
         })*
     };

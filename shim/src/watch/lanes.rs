@@ -205,6 +205,7 @@ impl Turn<'_> {
     pub fn finish(self, launch: Option<Running>) {
         let Self { lane, mut progress } = self;
         if progress.launches.len() == progress.launches.capacity() {
+            std::hint::cold_path();
             progress.forget_ended(lane.marker().load(Ordering::Relaxed));
         }
         if let Some(launch) = launch {
@@ -214,6 +215,7 @@ impl Turn<'_> {
         progress.owes = true;
         drop(progress);
         if !lane.is_sole_debtor() {
+            std::hint::cold_path();
             add_debtor(lane);
         }
     }

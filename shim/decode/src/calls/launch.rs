@@ -77,6 +77,7 @@ fn configured(call: &mut Call) -> Option<()> {
 ///
 /// # Safety
 /// The program is about to give `address` to the driver.
+#[inline(always)]
 pub unsafe fn launch_config(address: u64) -> Option<(LaunchConfig, bool)> {
     // SAFETY: the caller's promise.
     let reader = unsafe { Reader::checked_once() };
