@@ -6,7 +6,7 @@ mod stderr;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use umtrace_intercept::Uncancellable;
+use umtrace_host::Uncancellable;
 
 pub use stderr::{has_stderr, print, remember_stderr, say};
 

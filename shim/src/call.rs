@@ -3,7 +3,8 @@
 use umtrace_decode::{Decoder, Phase, When};
 use umtrace_engine::op::{Allocator, Op};
 use umtrace_engine::{Api, Call, Diagnosis, Failure, Origin, status};
-use umtrace_intercept::{Frame, Hook, Kind, Layer, loader_epoch, read_checking_once, status_name};
+use umtrace_host::read_checking_once;
+use umtrace_intercept::{Frame, Hook, Kind, Layer, loader_epoch, status_name};
 use umtrace_spool::Effect;
 
 use crate::plan::{Plan, Special};

@@ -135,12 +135,12 @@ pub unsafe extern "C-unwind" fn runtime(hook: &'static Hook, frame: &Frame) -> u
 /// A driver call that the program had no hand in.
 #[inline(always)]
 fn is_cudas_own(hook: &Hook, frame: &Frame) -> bool {
-    let code = &hook.library.code;
+    let is_from_driver = hook.library.code.contains(&frame.return_address());
     if Plan::of(hook).special == Some(Special::Teardown) {
         std::hint::cold_path();
-        return code.contains(&frame.return_address()) || SESSION.has_shut_down();
+        return is_from_driver || SESSION.has_shut_down();
     }
-    frame.return_address().wrapping_sub(code.start) < code.end - code.start
+    is_from_driver
 }
 
 pub unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u64 {

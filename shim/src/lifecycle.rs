@@ -5,7 +5,7 @@ mod fork;
 mod inherited;
 
 use once_cell::sync::Lazy;
-use umtrace_intercept::Uncancellable;
+use umtrace_host::Uncancellable;
 
 use crate::aside::remember_stderr;
 use crate::switch::{alarm, contain, describe_panics};

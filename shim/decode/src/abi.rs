@@ -1,5 +1,5 @@
-//! The structs and constants of CUDA that umtrace reads or passes to the driver. Each names its counterpart in the headers, and a test has
-//! the C compiler compare them.
+//! The structs and constants of CUDA that umtrace reads or passes to the driver. Each names its counterpart in the
+//! headers, and a test has the C compiler compare them.
 
 use crate::memory::Plain;
 

@@ -71,4 +71,10 @@ impl Function {
     pub fn param(&self, name: &str) -> Option<&'static Param> {
         self.params.iter().find(|param| param.name == name)
     }
+
+    /// The last parameter that is a stream.
+    #[inline(always)]
+    pub fn stream_param(&self) -> Option<&'static Param> {
+        self.params.iter().rfind(|param| param.kind == Kind::Stream)
+    }
 }

@@ -26,4 +26,3 @@ pub use library::{Library, Sighting};
 pub use namespaces::driver_in_other_namespace;
 pub use scan::{ScansHeld, hold_scans, loader_epoch, scan};
 pub use table::{functions, status_name};
-pub use umtrace_host::{Uncancellable, read_checking_once};

@@ -60,7 +60,7 @@ pub fn allocate(call: &Intercepted) -> Option<Outcome> {
     let [place, size] = call.arguments();
     let address = new_block(Some(size).filter(|_| place != 0)?, call.origin()?)?;
     // SAFETY: the driver would write the same word.
-    unsafe { std::ptr::with_exposed_provenance_mut::<u64>(place as usize).write(address) };
+    unsafe { disguise::store(place, address) };
     Some(Ok(()))
 }
 
@@ -69,9 +69,10 @@ pub fn allocate_pitched(call: &Intercepted) -> Option<Outcome> {
     let is_valid = place != 0 && pitch_place != 0 && matches!(element, 4 | 8 | 16);
     let pitch = width.checked_next_multiple_of(ALIGNMENT).filter(|_| is_valid)?;
     let address = new_block(pitch.checked_mul(height)?, call.origin()?)?;
-    for (place, value) in [(place, address), (pitch_place, pitch)] {
-        // SAFETY: the driver would write the same words.
-        unsafe { std::ptr::with_exposed_provenance_mut::<u64>(place as usize).write(value) };
+    // SAFETY: the driver would write the same words.
+    unsafe {
+        disguise::store(place, address);
+        disguise::store(pitch_place, pitch);
     }
     Some(Ok(()))
 }

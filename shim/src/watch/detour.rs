@@ -7,7 +7,7 @@ use umtrace_decode::{Decoder, LAUNCH_KERNEL, LAUNCH_KERNEL_EX, Phase, ThreadStat
 use umtrace_engine::op::Op;
 use umtrace_engine::{Call, Origin};
 use umtrace_host::keeping_errno;
-use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Kind, Layer, Route};
+use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Layer, Route};
 
 use super::driver::Outcome;
 use super::launch::{self, Begun, Setup};
@@ -149,8 +149,7 @@ impl Intercepted<'_> {
 
     /// The last stream among the arguments.
     pub fn stream(&self) -> u64 {
-        let param = self.function().params.iter().rfind(|param| param.kind == Kind::Stream);
-        self.explicit(param.map_or(0, |param| self.frame.argument(param)))
+        self.explicit(self.function().stream_param().map_or(0, |param| self.frame.argument(param)))
     }
 
     /// A handle that means the same stream to every function.

@@ -18,7 +18,7 @@ mod memset;
 mod runtime_copy;
 mod stream;
 
-use umtrace_intercept::{Function, Kind, Layer};
+use umtrace_intercept::{Function, Layer};
 
 pub use self::launch::{LAUNCH_KERNEL, LAUNCH_KERNEL_EX, launch_config};
 use crate::decoder::{Condition, Decode, Decoder, When};
@@ -51,7 +51,7 @@ pub(crate) fn find(function: &Function) -> Option<&'static Decoder> {
     match ROWS.iter().copied().flatten().find(|row| row.names.contains(&function.name)) {
         Some(row) => (function.version >= row.first_version).then_some(&row.decoder),
         None => {
-            let takes_stream = function.params.iter().any(|param| param.kind == Kind::Stream);
+            let takes_stream = function.stream_param().is_some();
             (function.layer == Layer::Driver && takes_stream).then_some(&OTHER_STREAM_CALL.decoder)
         }
     }

@@ -67,7 +67,7 @@ fn holding(address: u64) -> Option<Arc<Block>> {
 
 /// # Safety
 /// `place` is null, or has room for a word.
-unsafe fn store(place: u64, value: u64) {
+pub unsafe fn store(place: u64, value: u64) {
     if place != 0 {
         // SAFETY: the caller's promise.
         unsafe { std::ptr::with_exposed_provenance_mut::<u64>(place as usize).write_unaligned(value) };
