@@ -33,6 +33,8 @@ pub struct Call {
     pub context: Option<Context>,
     /// The thread is known never to have called `cudaSetDevice`.
     pub on_default_device: bool,
+    /// Under `--pinpoint`, what a launch's stream records while it runs. Otherwise 0, which is no turn.
+    pub turn: u32,
 }
 
 impl Call {

@@ -55,7 +55,7 @@ impl Program {
         self.calls += 1;
         let api = &Api { name: "call", runtime: None };
         let origin = Origin { api, call: self.calls, stack: self.calls as u32, thread: 1 };
-        Call { origin, context: Some(context(self.device)), on_default_device: false }
+        Call { origin, context: Some(context(self.device)), on_default_device: false, turn: 0 }
     }
 
     fn run(&mut self, op: Op) -> &mut Self {

@@ -25,7 +25,7 @@ pub struct Current {
 impl Default for Current {
     fn default() -> Self {
         let origin = Origin { api: &Api { name: "", runtime: None }, call: 0, stack: 0, thread: 0 };
-        let call = Call { origin, context: None, on_default_device: false };
+        let call = Call { origin, context: None, on_default_device: false, turn: 0 };
         Self { call, return_address: 0, reached_driver: false, diagnosis: None, has_news: false }
     }
 }
@@ -45,7 +45,7 @@ impl Thread {
         let stack = process.with_python_frames(&mut self.python, stack);
         let origin = Origin { api: plan.api(hook), call: number, stack, thread: self.id };
         let current = &mut self.current;
-        current.call = Call { origin, context: None, on_default_device: false };
+        current.call = Call { origin, context: None, on_default_device: false, turn: 0 };
         (current.return_address, current.reached_driver) = (ip, false);
         if current.diagnosis.is_some() {
             std::hint::cold_path();
@@ -157,6 +157,11 @@ impl Thread {
 
     pub fn call(&self) -> Call {
         self.current.call
+    }
+
+    #[inline(always)]
+    pub fn set_turn(&mut self, turn: u32) {
+        self.current.call.turn = turn;
     }
 
     /// `from` is the layer that gave the status; it is named as the program will see it.

@@ -14,17 +14,10 @@ use crate::{Call, Origin, Place};
 /// A device moves this much within its own memory in a fraction of a millisecond.
 const BRIEF_BYTES: u128 = 16 << 20;
 
-/// A launch that had begun, and had not ended, when the device stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Running {
-    pub call: u64,
-    /// The grid and the block. A graph has none.
-    pub shape: Option<[[u32; 3]; 2]>,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct AtFault {
-    pub running: Vec<Running>,
+    /// The [turns](Call::turn) that had begun, and had not ended, when the device stopped.
+    pub running: Vec<u32>,
     /// Every launch was followed, so no other was running.
     pub is_exhaustive: bool,
     /// Under `--guard`: the first bytes of the allocations that lie against unmapped pages, in order.

@@ -15,7 +15,8 @@ const WORDS_KEPT: usize = 1 << 15;
 const CACHE_LINE_WORDS: usize = 8;
 
 pub enum Work {
-    Kernel(&'static Kernel),
+    /// With the grid and the block.
+    Kernel(&'static Kernel, [[u32; 3]; 2]),
     /// `None` for a graph that was built or edited by hand.
     Graph(Option<Arc<Graph>>),
 }
@@ -48,7 +49,7 @@ impl Default for Launches {
 impl Launches {
     #[inline(always)]
     pub fn add(&mut self, work: Work, call: Call, moment: Moment, arguments: &[u64]) {
-        if let Work::Kernel(kernel) = work {
+        if let Work::Kernel(kernel, _) = work {
             let id = kernel.id as usize;
             if self.first_launch.get(id).is_none_or(Option::is_none) {
                 std::hint::cold_path();

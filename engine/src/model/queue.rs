@@ -130,7 +130,9 @@ impl Model {
         }
         match queued.state.capturing {
             Some(capturing) => _ = self.graphs.capture(capturing).map(|capture| capture.add_kernel(launch.kernel)),
-            None => self.add_launch(&queued, Work::Kernel(launch.kernel), launch.arguments),
+            None => {
+                self.add_launch(&queued, Work::Kernel(launch.kernel, [launch.grid, launch.block]), launch.arguments)
+            }
         }
         races
     }

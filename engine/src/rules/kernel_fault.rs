@@ -39,7 +39,7 @@ const MAX_RELATED: usize = 12;
 
 fn name(launched: &Launched) -> String {
     match &launched.work {
-        Work::Kernel(kernel) => format!("`{}`", kernel.name),
+        Work::Kernel(kernel, _) => format!("`{}`", kernel.name),
         Work::Graph(Some(graph)) if !graph.kernels.is_empty() => {
             let names: Vec<_> = graph.kernels.iter().take(LISTED).map(|kernel| format!("`{}`", kernel.name)).collect();
             format!("a graph of {}{}", names.join(", "), if graph.kernels.len() > LISTED { " and more" } else { "" })
@@ -50,7 +50,7 @@ fn name(launched: &Launched) -> String {
 
 /// What is wrong with the launch's arguments, now that a kernel has faulted.
 fn evidence(check: &mut Check, launched: &Launched) -> Vec<Finding> {
-    let Work::Kernel(kernel) = launched.work else { return Vec::new() };
+    let Work::Kernel(kernel, _) = launched.work else { return Vec::new() };
     let (model, device) = (check.model, launched.call.device());
     let mut past = Check { faulted: true, now: check.now, ..Check::new(model, &launched.call, None) };
     let (arguments, mut pointers) = (model.launches.arguments(launched), Pointers::new());
@@ -78,11 +78,10 @@ pub fn check(check: &mut Check) {
     let mut launches: Vec<_> =
         if pending().any(|launched| here(&launched)) { pending().filter(here).collect() } else { pending().collect() };
     let at_fault = model.outside.at_fault.as_ref();
-    let running =
-        |launched: &Launched| at_fault?.running.iter().find(|running| running.call == launched.call.origin.call);
+    let ran = |launched: &&Launched| at_fault.is_some_and(|at_fault| at_fault.running.contains(&launched.call.turn));
     let none_ran = at_fault.is_some_and(|at_fault| at_fault.is_exhaustive && at_fault.running.is_empty());
-    let pinpointed = none_ran || launches.iter().any(|launched| running(launched).is_some());
-    launches.retain(|launched| !pinpointed || running(launched).is_some());
+    let pinpointed = none_ran || launches.iter().any(ran);
+    launches.retain(|launched| !pinpointed || ran(launched));
     let fenced = at_fault.and_then(|at_fault| at_fault.fenced.as_deref());
     let help = match (at_fault, fenced) {
         (None, _) => {
@@ -95,8 +94,7 @@ pub fn check(check: &mut Check) {
     let mut suspects = Vec::new();
     for launched in launches.iter().take(EXAMINED) {
         let evidence = if failure.code == status::ILLEGAL_ADDRESS { evidence(check, launched) } else { Vec::new() };
-        let untried =
-            matches!(launched.work, Work::Kernel(kernel) if !model.launches.has_ever_completed(kernel, &model.order));
+        let untried = matches!(launched.work, Work::Kernel(kernel, _) if !model.launches.has_ever_completed(kernel, &model.order));
         suspects.push((Reverse((evidence.iter().map(|finding| finding.severity).max(), untried)), *launched, evidence));
     }
     suspects.sort_by_key(|(rank, ..)| *rank);
@@ -126,23 +124,19 @@ pub fn check(check: &mut Check) {
     } else {
         format!("one of {count} {state} launches {deed}, most likely {guilty}; {} only reported it", check.api())
     };
-    let with_arguments =
-        |text: String, launched: &Launched| match (&launched.work, running(launched).and_then(|it| it.shape)) {
-            (Work::Kernel(kernel), Some(shape)) => {
-                format!(
-                    "{text}: {}",
-                    launch_text::spell(kernel, shape, model.launches.arguments(launched), &model.memory)
-                )
-            }
-            _ => text,
-        };
+    let with_arguments = |text: String, launched: &Launched| match launched.work {
+        Work::Kernel(kernel, shape) if pinpointed => {
+            format!("{text}: {}", launch_text::spell(kernel, shape, model.launches.arguments(launched), &model.memory))
+        }
+        _ => text,
+    };
     let others = others
         .iter()
         .map(|(name, other)| other.call.origin.place(with_arguments(format!("{name} {others_state}"), other)));
     let finding = check.report(Rule::KernelFault, Severity::Error, message).help(help);
     finding.place = launched.call.origin.place(with_arguments("launched here".into(), launched));
     finding.see(others).see([noticed]);
-    let Work::Kernel(kernel) = launched.work else { return };
+    let Work::Kernel(kernel, _) = launched.work else { return };
     finding.about(kernel);
     let mut evidence = suspects.swap_remove(0).2;
     if let Some(fenced) =

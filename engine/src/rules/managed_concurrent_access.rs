@@ -34,7 +34,7 @@ pub fn explain(model: &Model, access: Origin, address: u64) -> Option<Finding> {
     let allocation = guarded(model, address)?;
     let launched = model.launches.pending(&model.order).next_back()?;
     let name = match launched.work {
-        Work::Kernel(kernel) => format!("`{}`", kernel.name),
+        Work::Kernel(kernel, _) => format!("`{}`", kernel.name),
         Work::Graph(_) => "a graph".into(),
     };
     let message = format!(

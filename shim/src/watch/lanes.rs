@@ -1,7 +1,7 @@
 //! Has each stream record how far it has come, without making the host wait.
 //!
-//! Launches take turns, which are even numbers. Before a launch the stream writes its turn to a marker on the board;
-//! after it, one more. A fault stops the writes, so an even marker names the launch that was running.
+//! Launches take turns, which are odd numbers made from their calls' numbers. Before a launch the stream writes its turn
+//! to a marker on the board; after it, one more. A fault stops the writes, so an odd marker names the launch that was running.
 //!
 //! The second write is owed until the program's next call. If that is a launch on the same stream, its first write
 //! says as much, which halves the cost. If that launch may overlap its predecessor, nothing is written between them
@@ -13,15 +13,12 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
-use umtrace_engine::watch::{AtFault, Running};
+use umtrace_engine::watch::AtFault;
 use umtrace_engine::{Call, status};
 
 use super::context::Context;
 use super::driver::{self, Outcome, get};
 use crate::lock;
-
-/// More than a stream can queue.
-const LAUNCHES_KEPT: usize = 4096;
 
 static LANES: Mutex<Lanes> = Mutex::new(Lanes { open: BTreeMap::new(), closed: VecDeque::new() });
 /// The lanes that owe a write. It is held while they pay, so that no stream is destroyed or begins a capture meanwhile.
@@ -57,9 +54,9 @@ pub struct Lane {
 #[derive(Default)]
 struct Progress {
     turn: u32,
+    /// The driver has accepted a launch in this turn.
+    is_used: bool,
     owes: bool,
-    /// With their turns, oldest first.
-    launches: VecDeque<(u32, Running)>,
 }
 
 /// Held during a launch, so that two threads' launches enter the stream in the order of their turns.
@@ -130,23 +127,21 @@ impl Lane {
         let markers_on_device = context.on_device(&context.board().markers)?;
         let mut lanes = lock(&LANES);
         let is_spare = |lane: &Arc<Self>| Arc::ptr_eq(&lane.context, &context) && lane.has_ended();
-        let (marker, turn) = match lanes.closed.iter().position(is_spare).and_then(|index| lanes.closed.remove(index)) {
-            Some(spare) => (spare.marker, spare.marker().load(Ordering::Relaxed) & !1),
-            None => (context.new_marker().ok_or(status::OUT_OF_MEMORY)?, 0),
-        };
+        let spare = lanes.closed.iter().position(is_spare).and_then(|index| lanes.closed.remove(index));
+        let marker = spare.map(|spare| spare.marker).or_else(|| context.new_marker()).ok_or(status::OUT_OF_MEMORY)?;
         let marker_on_device = markers_on_device + (marker * size_of::<AtomicU32>()) as u64;
-        let progress = Mutex::new(Progress { turn, ..Progress::default() });
+        let progress = Mutex::default();
         let lane =
             Arc::new_cyclic(|itself| Self { key, context, marker, marker_on_device, itself: itself.clone(), progress });
         Ok(Arc::clone(lanes.open.entry(key).or_insert(lane)))
     }
 
-    fn marker(&self) -> &AtomicU32 {
-        &self.context.board().markers[self.marker]
+    fn reached(&self) -> u32 {
+        self.context.board().markers[self.marker].load(Ordering::Relaxed)
     }
 
     fn has_ended(&self) -> bool {
-        self.progress.try_lock().is_ok_and(|progress| self.marker().load(Ordering::Relaxed) == progress.turn + 1)
+        self.progress.try_lock().is_ok_and(|progress| self.reached() == progress.turn.wrapping_add(1))
     }
 
     /// Asking first whether the stream is idle would cost the host more than the write.
@@ -155,18 +150,18 @@ impl Lane {
         driver::write_value(self.key.stream, self.marker_on_device, value, 0)
     }
 
-    /// Comes just before a launch.
+    /// Comes just before a launch, which is the call with this number.
     #[inline(always)]
-    pub fn take_turn(&self, may_overlap: bool) -> Outcome<Turn<'_>> {
+    pub fn take_turn(&self, call: u64, may_overlap: bool) -> Outcome<Turn<'_>> {
         if !self.is_sole_debtor() {
             std::hint::cold_path();
             pay_debts(Some(self));
         }
         let mut progress = lock(&self.progress);
         if !(may_overlap && progress.owes) {
-            let turn = progress.turn.wrapping_add(2);
+            let turn = (call as u32) << 1 | 1;
             self.write(turn)?;
-            progress.turn = turn;
+            (progress.turn, progress.is_used) = (turn, false);
         }
         Ok(Turn { lane: self, progress })
     }
@@ -182,42 +177,26 @@ impl Lane {
             && let Ok(_entered) = self.context.enter()
             && !driver::is_capturing(self.key.stream)
         {
-            let _ = self.write(progress.turn + 1);
+            let _ = self.write(progress.turn.wrapping_add(1));
         }
         true
     }
 }
 
-impl Progress {
-    /// Not at each launch: the device keeps writing the marker, so reading it misses the cache.
-    #[cold]
-    fn forget_ended(&mut self, reached: u32) {
-        let has_ended = |turn: u32| reached.wrapping_sub(turn).cast_signed() > 0;
-        let excess = self.launches.len().saturating_sub(LAUNCHES_KEPT);
-        self.launches.drain(..self.launches.partition_point(|(turn, _)| has_ended(*turn)).max(excess));
-        self.launches.reserve(64);
-    }
-}
-
 impl Turn<'_> {
-    /// `launch` is `None` if it was refused.
+    /// Returns its number.
     #[inline(always)]
-    pub fn finish(self, launch: Option<Running>) {
+    pub fn finish(self, was_accepted: bool) -> u32 {
         let Self { lane, mut progress } = self;
-        if progress.launches.len() == progress.launches.capacity() {
-            std::hint::cold_path();
-            progress.forget_ended(lane.marker().load(Ordering::Relaxed));
-        }
-        if let Some(launch) = launch {
-            let turn = progress.turn;
-            progress.launches.push_back((turn, launch));
-        }
+        progress.is_used |= was_accepted;
         progress.owes = true;
+        let turn = progress.turn;
         drop(progress);
         if !lane.is_sole_debtor() {
             std::hint::cold_path();
             add_debtor(lane);
         }
+        turn
     }
 }
 
@@ -265,7 +244,7 @@ pub fn forget_context(handle: u64) {
     lanes.closed.retain(survives);
 }
 
-/// The launches that have begun and not ended.
+/// The turns that have begun and not ended.
 pub fn at_fault() -> AtFault {
     let lanes = lock(&LANES);
     let all: Vec<_> = lanes.open.values().chain(&lanes.closed).cloned().collect();
@@ -277,8 +256,10 @@ pub fn at_fault() -> AtFault {
             is_exhaustive = false;
             continue;
         };
-        let reached = lane.marker().load(Ordering::Relaxed);
-        running.extend(progress.launches.iter().filter(|(turn, _)| *turn == reached).map(|(_, launch)| *launch));
+        let reached = lane.reached();
+        if reached % 2 == 1 && (progress.is_used || reached != progress.turn) {
+            running.push(reached);
+        }
     }
     AtFault { running, is_exhaustive, fenced: None }
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 
 use umtrace_decode::{Phase, ThreadState};
 use umtrace_engine::op::Op;
-use umtrace_engine::watch::Running;
 
 use super::allocator::live;
 use super::detour::Intercepted;
@@ -16,8 +15,6 @@ use crate::thread::Thread;
 
 pub struct Setup {
     stream: u64,
-    /// A graph has none.
-    shape: Option<[[u32; 3]; 2]>,
     /// It is a programmatic dependent launch.
     may_overlap: bool,
 }
@@ -26,49 +23,45 @@ pub struct Setup {
 pub struct Begun {
     /// `None` during a capture.
     turn: Outcome<Option<Turn<'static>>>,
-    shape: Option<[[u32; 3]; 2]>,
 }
 
 #[inline(always)]
 pub fn positional(call: &Intercepted) -> Option<Setup> {
-    let shape = [1, 4].map(|first| [0, 1, 2].map(|axis| call.word(first + axis) as u32));
-    Some(Setup { stream: call.explicit(call.word(8)), shape: Some(shape), may_overlap: false })
+    Some(Setup { stream: call.explicit(call.word(8)), may_overlap: false })
 }
 
 #[inline(always)]
 pub fn configured(call: &Intercepted) -> Option<Setup> {
     // SAFETY: the call has not reached the driver yet.
     let (given, may_overlap) = unsafe { umtrace_decode::launch_config(call.word(0)) }?;
-    Some(Setup { stream: call.explicit(given.stream), shape: Some([given.grid, given.block]), may_overlap })
+    Some(Setup { stream: call.explicit(given.stream), may_overlap })
 }
 
 pub fn replay(call: &Intercepted) -> Option<Setup> {
-    Some(Setup { stream: call.stream(), shape: None, may_overlap: false })
+    Some(Setup { stream: call.stream(), may_overlap: false })
 }
 
 impl Begun {
     /// # Safety
     /// It is finished or dropped before the thread's call returns.
     #[inline(always)]
-    pub unsafe fn new(thread: &mut Thread, Setup { stream, shape, may_overlap }: Setup) -> Self {
-        let key = Key::during(&thread.call(), stream);
+    pub unsafe fn new(thread: &mut Thread, Setup { stream, may_overlap }: Setup) -> Self {
+        let (key, call) = (Key::during(&thread.call(), stream), thread.call().origin.call);
         let turn = Lane::of(key, &mut thread.last_lane).and_then(
             #[inline(always)]
             |lane| match lane {
                 // SAFETY: the thread keeps the lane until its next launch, and the caller's promise.
-                Some(lane) => unsafe { &*Arc::as_ptr(lane) }.take_turn(may_overlap).map(Some),
+                Some(lane) => unsafe { &*Arc::as_ptr(lane) }.take_turn(call, may_overlap).map(Some),
                 None => Ok(None),
             },
         );
-        Self { turn, shape }
+        Self { turn }
     }
 
     #[inline(always)]
-    pub fn finish(self, thread: &Thread, was_accepted: bool) {
+    pub fn finish(self, thread: &mut Thread, was_accepted: bool) {
         match self.turn {
-            Ok(Some(turn)) => {
-                turn.finish(was_accepted.then_some(Running { call: thread.call().origin.call, shape: self.shape }))
-            }
+            Ok(Some(turn)) => thread.set_turn(turn.finish(was_accepted)),
             Err(status) if was_accepted => lanes::give_up(status),
             _ => {}
         }
@@ -98,7 +91,7 @@ pub fn treat(call: &Intercepted, setup: Option<Setup>) -> Outcome {
     setup.may_overlap &= !guards;
     let begun = call.with_thread(|thread| {
         // A graph may hold a host callback.
-        if guards && setup.shape.is_none() {
+        if guards && call.function().name == "cuGraphLaunch" {
             copies::release_all();
         }
         // SAFETY: it ends below.
