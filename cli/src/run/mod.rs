@@ -4,6 +4,7 @@ mod child;
 mod collector;
 mod command;
 mod inherited;
+mod pace;
 mod preparation;
 
 use std::collections::HashMap;
@@ -12,7 +13,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::mpsc::RecvTimeoutError;
-use std::time::Duration;
+use std::time::Instant;
 use std::{env, io};
 
 use umtrace_alarms::{Alarm, Alarms};
@@ -27,8 +28,6 @@ use crate::options::RunOptions;
 use crate::{output, shim};
 use collector::Collector;
 use preparation::{check_folder, config_path};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn run(options: &RunOptions) -> Result<u8, Failure> {
     let baseline = options.baseline.as_deref().map(|old| Baseline::read(old, &Default::default())).transpose()?;
@@ -111,10 +110,15 @@ pub fn execute(Job { command, mut variables, children }: Job) -> Result<Outcome,
 }
 
 fn wait(running: &child::Running, collector: &mut Collector) -> io::Result<ExitStatus> {
+    let (start, mut pause) = (Instant::now(), pace::SHORTEST);
     loop {
-        match running.exit.recv_timeout(POLL_INTERVAL) {
+        match running.exit.recv_timeout(pause) {
             Ok(status) => return status,
-            Err(RecvTimeoutError::Timeout) => collector.poll(),
+            Err(RecvTimeoutError::Timeout) => {
+                let woken = Instant::now();
+                collector.poll();
+                pause = pace::next(pause, woken.elapsed(), start.elapsed());
+            }
             Err(error) => return Err(io::Error::other(error)),
         }
     }
