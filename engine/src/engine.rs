@@ -156,8 +156,8 @@ impl Engine {
     fn launch_with_pointers(&mut self, call: &Call, launch: &Launch) -> Asking<()> {
         let mut pointers = Pointers::new();
         launch.kernel.pointers(launch.arguments, &self.model.memory, &mut pointers);
-        for slot in pointers.iter().filter_map(|pointer| pointer.slot) {
-            self.model.histories.fetch_ahead(&self.model.memory[slot]);
+        for pointer in &pointers {
+            pointer.slot.inspect(|&slot| self.model.histories.fetch_ahead(&self.model.memory[slot], pointer.writable));
         }
         self.check(
             call,

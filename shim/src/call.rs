@@ -91,26 +91,25 @@ impl Thread {
     #[inline(never)]
     pub fn end(&mut self, hook: &'static Hook, frame: &Frame, status: i32) {
         let plan = Plan::of(hook);
-        if !self.current.reached_driver {
-            self.look_at_context();
-        }
-        let outputs: &[_] = if status == 0 {
-            self.succeed(hook, frame, plan);
-            &plan.outputs
-        } else {
+        // The driver's half has done all that most calls need.
+        if !((status == 0) & self.current.reached_driver & plan.ends_in_driver) {
             std::hint::cold_path();
-            self.fail(hook, frame, plan, status);
-            &[]
-        };
-        // SAFETY: the program has just given CUDA this address to write to.
-        let outputs = outputs.iter().map(|&(place, kind)| unsafe { read_output(frame.at(place), kind) });
-        self.lane.finish(status, self.current.call.context.map(|context| context.device), outputs);
+            self.conclude(hook, frame, status);
+        }
+        self.lane.finish(status, self.current.call.context.map(|context| context.device));
         self.process.journal.pass_on_complaint();
         self.publish();
     }
 
-    #[inline(always)]
-    fn succeed(&mut self, hook: &'static Hook, frame: &Frame, plan: &Plan) {
+    #[inline(never)]
+    fn conclude(&mut self, hook: &'static Hook, frame: &Frame, status: i32) {
+        let plan = Plan::of(hook);
+        if !self.current.reached_driver {
+            self.look_at_context();
+        }
+        if status != 0 {
+            return self.fail(hook, frame, plan, status);
+        }
         if let Some(decoder) = &plan.decoder {
             if (decoder.when == When::Outermost) | ((decoder.when == When::Alone) & !self.current.reached_driver) {
                 self.decode_success(decoder, hook, frame);
@@ -119,6 +118,8 @@ impl Thread {
             std::hint::cold_path();
             coverage::runtime_revealed(self.process, frame.return_address());
         }
+        // SAFETY: the program has just given CUDA this address to write to.
+        self.lane.outputs(plan.outputs.iter().map(|&(place, kind)| unsafe { read_output(frame.at(place), kind) }));
     }
 
     #[cold]

@@ -11,6 +11,10 @@ use crate::process::SESSION;
 use crate::switch::{contain, is_off};
 use crate::thread::{self, Thread};
 
+/// How many arguments `cuLaunchKernel` and `cuLaunchKernelEx` take.
+pub const LAUNCH_WORDS: u8 = 11;
+pub const LAUNCH_EX_WORDS: u8 = 4;
+
 /// Restores the busy word even if an exception or a cancellation unwinds through the call.
 pub struct Busy(usize);
 
@@ -150,12 +154,12 @@ pub unsafe extern "C-unwind" fn driver(hook: &'static Hook, frame: &Frame) -> u6
 
 pub unsafe extern "C-unwind" fn launch_kernel(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the program's own arguments.
-    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL), || hook.call(frame)) }
+    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL), || hook.call_with::<LAUNCH_WORDS>(frame)) }
 }
 
 pub unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the program's own arguments.
-    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL_EX), || hook.call(frame)) }
+    unsafe { around_driver(hook, frame, || Some(&LAUNCH_KERNEL_EX), || hook.call_with::<LAUNCH_EX_WORDS>(frame)) }
 }
 
 /// # Safety

@@ -81,6 +81,8 @@ pub struct Plan {
     pub index: u16,
     pub counter: Option<u8>,
     pub special: Option<Special>,
+    /// A success that reached a modelled driver function leaves nothing more to decode or to read.
+    pub ends_in_driver: bool,
     /// The pointers through which a successful call gives a value, and the kind of that value.
     pub outputs: Box<[(Place, Kind)]>,
     pub arguments: ArrayVec<Place, MAX_ARGUMENT_WORDS>,
@@ -126,9 +128,12 @@ pub fn route(function: &'static Function) -> Option<Route> {
         "cuLibraryUnload" | "cuModuleUnload" | "cuDevicePrimaryCtxRelease" => Some(Special::Teardown),
         _ => None,
     };
-    let outputs = function.params.iter().filter_map(|param| Place::all_of(param).next().zip(param.output)).collect();
+    let outputs: Box<[_]> =
+        function.params.iter().filter_map(|param| Place::all_of(param).next().zip(param.output)).collect();
     let arguments = function.params.iter().flat_map(Place::all_of).take(MAX_ARGUMENT_WORDS).collect();
-    let plan = Plan { decoder, api: OnceBox::new(), index: function.index, counter, special, outputs, arguments };
+    let ends_in_driver = outputs.is_empty() && special.is_none() && decoder.is_none_or(|it| it.when != When::Outermost);
+    let (api, index) = (OnceBox::new(), function.index);
+    let plan = Plan { decoder, api, index, counter, special, ends_in_driver, outputs, arguments };
     let modelled = plan.driver_decoder().is_some();
     let handler: Handler = match (counter, function.layer) {
         (Some(_), _) if decoder.is_some() => handlers::telling_getter,
@@ -150,6 +155,16 @@ mod tests {
     fn every_getter_is_in_the_table() {
         for name in super::GETTERS {
             assert!(umtrace_intercept::functions().iter().any(|function| function.name == *name), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_launch_handlers_pass_on_every_argument() {
+        use crate::handlers::{LAUNCH_EX_WORDS, LAUNCH_WORDS};
+        for (name, words) in [("cuLaunchKernel", LAUNCH_WORDS), ("cuLaunchKernelEx", LAUNCH_EX_WORDS)] {
+            let forms = umtrace_intercept::functions().iter().filter(|function| function.name == name);
+            let counted: Vec<u8> = forms.map(|function| function.params.iter().map(|it| it.words).sum()).collect();
+            assert_eq!(counted, [words; 2], "{name} and its per-thread form");
         }
     }
 }

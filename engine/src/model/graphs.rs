@@ -57,7 +57,7 @@ impl Capture {
 
     /// Gives the history that the access belongs in.
     #[inline(never)]
-    pub fn add_access(&mut self, allocation: &Allocation, access: &Access) -> &mut History {
+    pub fn add_access(&mut self, allocation: &Allocation, access: Access) -> &mut History {
         let region = if let Reach::Exact { region, .. } = access.reach { Some(region) } else { None };
         if access.reach != Reach::Free && self.known.insert((allocation.id, region, access.writes)) {
             let address = region.map_or(allocation.base, |region| region.address);

@@ -3,6 +3,8 @@
 //! Both tables are bounded, so that a copy or launch never allocates. What falls out of them can
 //! only hide a race.
 
+use std::slice;
+
 use arrayvec::ArrayVec;
 use prefetch_index::prefetch_index;
 
@@ -27,13 +29,15 @@ pub enum Reach {
     Free,
 }
 
+/// What a kernel uses of it comes first.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Access {
-    pub reach: Reach,
-    pub writes: bool,
     pub moment: Moment,
     pub stream: Stream,
     pub origin: Origin,
+    pub writes: bool,
+    pub reach: Reach,
 }
 
 impl Access {
@@ -105,6 +109,12 @@ impl Accesses {
             *oldest = *access;
         }
     }
+
+    #[cold]
+    fn add_kernel(&mut self, order: &Order, kernel: Access) {
+        self.sweep(order, &kernel);
+        self.push(&kernel);
+    }
 }
 
 fn later_of(known: Option<Access>, other: Access) -> Option<Access> {
@@ -117,51 +127,49 @@ fn later_of(known: Option<Access>, other: Access) -> Option<Access> {
 pub struct History {
     /// Whether any of `others` takes in the whole allocation.
     has_whole: bool,
-    kernels: Accesses,
+    /// Those that read, and those that may write.
+    kernels: [Accesses; 2],
     others: Accesses,
 }
 
 impl History {
     /// Adds the work last queued on its stream, and gives the latest access that it races with.
     #[inline(always)]
-    pub fn add(&mut self, order: &Order, access: &Access) -> Option<Access> {
+    pub fn add(&mut self, order: &Order, access: Access) -> Option<Access> {
         if let Reach::Kernel(_) = access.reach {
-            match self.kernels.0.last_mut() {
+            let kernels = &mut self.kernels[usize::from(access.writes)];
+            match kernels.0.last_mut().filter(|last| last.moment.stream == access.moment.stream) {
                 // As in a loop on one stream. Anything else that is obsolete can wait for the next sweep.
-                Some(last) if last.moment.stream == access.moment.stream && last.writes == access.writes => {
-                    *last = *access;
-                }
-                _ => {
-                    self.kernels.sweep(order, access);
-                    self.kernels.push(access);
-                }
+                Some(last) => *last = access,
+                None => kernels.add_kernel(order, access),
             }
             return if self.has_whole { self.sweep_others(order, access) } else { None };
         }
-        let mut rival = self.others.sweep(order, access);
-        self.others.push(access);
+        let mut rival = self.others.sweep(order, &access);
+        self.others.push(&access);
         if access.is_whole() {
             self.has_whole = true;
-            rival = self.kernels.sweep(order, access).map_or(rival, |kernel| later_of(rival, kernel));
+            for kernels in &mut self.kernels {
+                rival = kernels.sweep(order, &access).map_or(rival, |kernel| later_of(rival, kernel));
+            }
         }
         rival
     }
 
-    #[inline(never)]
-    fn sweep_others(&mut self, order: &Order, kernel: &Access) -> Option<Access> {
-        let rival = self.others.sweep(order, kernel);
+    #[cold]
+    fn sweep_others(&mut self, order: &Order, kernel: Access) -> Option<Access> {
+        let rival = self.others.sweep(order, &kernel);
         self.has_whole = self.others.0.iter().any(Access::is_whole);
         rival
     }
 
     fn clear(&mut self) {
         self.has_whole = false;
-        self.kernels.0.clear();
-        self.others.0.clear();
+        self.kernels.iter_mut().chain([&mut self.others]).for_each(|accesses| accesses.0.clear());
     }
 }
 
-/// In this order, a launch finds all that it needs in two cache lines.
+/// In this order, a launch finds its flags in one cache line.
 #[derive(Default)]
 #[repr(C, align(128))]
 struct Followed {
@@ -192,8 +200,11 @@ impl Histories {
     }
 
     #[inline(always)]
-    pub fn fetch_ahead(&self, allocation: &Allocation) {
-        prefetch_index(&self.slots, allocation.usage.history as usize);
+    pub fn fetch_ahead(&self, allocation: &Allocation, writes: bool) {
+        if let Some(slot) = self.slots.get(allocation.usage.history as usize) {
+            prefetch_index(slice::from_ref(slot), 0);
+            prefetch_index(&slot.history.kernels, writes.into());
+        }
     }
 
     #[inline(never)]
@@ -252,7 +263,7 @@ mod tests {
                 let access = Access { reach, writes, moment, stream: Stream::Legacy, origin: ORIGIN };
                 let unordered = |earlier: &Access| earlier.moment.stream != moment.stream && !order.is_settled(earlier.moment);
                 let expected = all.iter().rfind(|earlier| unordered(earlier) && access.conflicts_with(earlier));
-                prop_assert_eq!(history.add(&order, &access).map(|rival| rival.moment), expected.map(|rival| rival.moment));
+                prop_assert_eq!(history.add(&order, access).map(|rival| rival.moment), expected.map(|rival| rival.moment));
                 all.push(access);
                 if sync == 0 {
                     order.complete_stream(moment.stream);

@@ -1,5 +1,6 @@
 //! The latest launches, with their arguments, kept in case one of them faults.
 
+use std::slice;
 use std::sync::Arc;
 
 use prefetch_index::prefetch_index;
@@ -21,6 +22,8 @@ pub enum Work {
     Graph(Option<Arc<Graph>>),
 }
 
+/// Two cache lines, with `work` in the first and `words` in the second.
+#[repr(C, align(64))]
 pub struct Launched {
     pub work: Work,
     /// With the context that it runs in.
@@ -79,7 +82,10 @@ impl Launches {
     /// A lap takes long enough for the rings to leave the cache.
     #[inline(always)]
     fn fetch_ahead(&self) {
-        (1..=3).for_each(|ahead| prefetch_index(&self.ring, self.launched % LAUNCHES_KEPT + ahead));
+        if let Some(next) = self.ring.get(self.launched % LAUNCHES_KEPT) {
+            prefetch_index(slice::from_ref(&next.work), 0);
+            prefetch_index(slice::from_ref(&next.words), 0);
+        }
         let words = (0..=MAX_ARGUMENT_WORDS).step_by(CACHE_LINE_WORDS);
         words.for_each(|ahead| prefetch_index(&self.words, self.written % WORDS_KEPT + ahead));
     }

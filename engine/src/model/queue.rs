@@ -42,10 +42,10 @@ impl Model {
         let access = Access { reach, writes, moment: queued.moment, stream: queued.stream, origin: queued.call.origin };
         let history = match queued.state.capturing.and_then(|capturing| self.graphs.capture(capturing)) {
             Some(capture) if capture.edited => return,
-            Some(capture) => capture.add_access(allocation, &access),
+            Some(capture) => capture.add_access(allocation, access),
             None => self.histories.of(allocation),
         };
-        if let Some(earlier) = history.add(&self.order, &access) {
+        if let Some(earlier) = history.add(&self.order, access) {
             std::hint::cold_path();
             races.push(Race {
                 earlier,

@@ -1,9 +1,11 @@
 //! Streams and events by handle, live and destroyed.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::order::{Mark, Order, Role, StreamId};
 use crate::op::{Context, Stream};
@@ -75,7 +77,9 @@ pub struct Destroyed {
 
 #[derive(Default)]
 pub struct Streams {
-    streams: FxHashMap<Key, StreamState>,
+    streams: IndexMap<Key, StreamState, FxBuildHasher>,
+    /// The index of the stream that was last found. It is checked on use.
+    guess: Cell<usize>,
     pub events: FxHashMap<u64, Event>,
     destroyed: FxHashMap<u64, Destroyed>,
     destroyed_order: VecDeque<(u64, u64)>,
@@ -85,7 +89,19 @@ pub struct Streams {
 impl Streams {
     #[inline(always)]
     pub fn get(&self, stream: Stream, call: &Call) -> Option<&StreamState> {
-        self.streams.get(&Key::new(stream, call))
+        let key = Key::new(stream, call);
+        match self.streams.get_index(self.guess.get()) {
+            Some((guessed, state)) if *guessed == key => Some(state),
+            _ => self.search(key),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(&self, key: Key) -> Option<&StreamState> {
+        let (index, _, state) = self.streams.get_full(&key)?;
+        self.guess.set(index);
+        Some(state)
     }
 
     /// The stream, which is added if it is a default one or was made out of sight.
@@ -139,7 +155,7 @@ impl Streams {
     }
 
     pub fn destroy_stream(&mut self, order: &mut Order, handle: u64, by: Origin) {
-        if let Some(state) = self.streams.remove(&Key { handle, owner: Key::CREATED }) {
+        if let Some(state) = self.streams.swap_remove(&Key { handle, owner: Key::CREATED }) {
             order.retire(state.id);
             self.remember(handle, Destroyed { created: state.created, by });
         }
@@ -166,7 +182,7 @@ impl Streams {
 
     pub fn end_thread(&mut self, order: &mut Order, ended: u32) {
         let own = |key: &Key, _: &mut StreamState| key.owner == ended.into();
-        self.streams.extract_if(own).for_each(|(_, state)| order.retire(state.id));
+        self.streams.extract_if(.., own).for_each(|(_, state)| order.retire(state.id));
     }
 
     #[inline]

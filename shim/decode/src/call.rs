@@ -134,7 +134,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn stream_argument(&self) -> Option<u64> {
-        self.function.stream_param().map(|param| self.word(param.word.into()))
+        self.function.stream_word.map(|word| self.word(word.into()))
     }
 
     /// Always `Some`, so that a decoder can end with it.

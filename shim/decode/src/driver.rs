@@ -118,8 +118,11 @@ impl Driver {
     #[inline]
     pub fn current_context(&self) -> Option<u64> {
         let mut context = 0;
-        ask!(self.current_context, &mut context)?;
-        (context != 0).then_some(context)
+        if ask!(self.current_context, &mut context).is_none() | (context == 0) {
+            std::hint::cold_path();
+            return None;
+        }
+        Some(context)
     }
 
     pub fn device_of(&self, context: u64) -> Option<u32> {

@@ -64,17 +64,13 @@ pub struct Function {
     pub params: &'static [Param],
     /// How many words of arguments are passed on the stack.
     pub stack_words: u8,
+    /// The word of the last parameter that is a stream.
+    pub stream_word: Option<u8>,
 }
 
 impl Function {
     /// The parameter that the header calls `name`.
     pub fn param(&self, name: &str) -> Option<&'static Param> {
         self.params.iter().find(|param| param.name == name)
-    }
-
-    /// The last parameter that is a stream.
-    #[inline(always)]
-    pub fn stream_param(&self) -> Option<&'static Param> {
-        self.params.iter().rfind(|param| param.kind == Kind::Stream)
     }
 }

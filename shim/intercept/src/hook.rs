@@ -1,5 +1,6 @@
 //! A redirected entry point.
 
+use crate::arch::REGISTER_WORDS;
 use crate::{Frame, Function, Library};
 
 /// Runs in place of an entry point. Its result is what the caller gets; a status is in the low 32 bits.
@@ -61,5 +62,15 @@ impl Hook {
     pub unsafe fn call(&self, frame: &Frame) -> u64 {
         // SAFETY: `original` is this function, and the table says how many stack words it takes.
         unsafe { frame.forward(self.original, self.stack_words) }
+    }
+
+    /// Quicker than [`Self::call`].
+    ///
+    /// # Safety
+    /// As there, and the function's arguments are `WORDS` integers or pointers.
+    #[inline(always)]
+    pub unsafe fn call_with<const WORDS: u8>(&self, frame: &Frame) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { frame.forward(self.original, WORDS.saturating_sub(REGISTER_WORDS as u8)) }
     }
 }

@@ -72,6 +72,7 @@ fn parse_function(index: u16, row: &'static str) -> Option<Function> {
         majors: first_major.parse().ok()?..=last_major.parse().ok()?,
         per_thread_stream: per_thread.is_some(),
         bookkeeping,
+        stream_word: params.iter().rfind(|param| param.kind == Kind::Stream).map(|param| param.word),
         params: params.leak(),
         stack_words: placer.stack_words(),
     })

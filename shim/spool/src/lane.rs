@@ -126,20 +126,27 @@ impl Lane {
         );
     }
 
-    /// Completes the call in flight. `outputs` has a word for each output parameter, or is empty.
+    /// Comes just before [`Self::finish`], with a word for each output parameter.
     #[inline(always)]
-    pub fn finish(&mut self, status: i32, device: Option<u32>, outputs: impl IntoIterator<Item = u64>) {
+    pub fn outputs(&mut self, outputs: impl IntoIterator<Item = u64>) {
+        let Some(call) = &mut self.in_flight else { return };
+        let outputs = call.append(outputs, call::MAX_OUTPUT_WORDS);
+        call.shape += Shape { outputs, ..Shape::default() }.to_word();
+    }
+
+    /// Completes the call in flight.
+    #[inline(always)]
+    pub fn finish(&mut self, status: i32, device: Option<u32>) {
         let Some(mut call) = self.in_flight.take() else { return };
         call.record[call::END_TICKS].store(arch::ticks(), Relaxed);
         call.record[call::STATUS_AND_DEVICE].store(pack(status as u32, device.unwrap_or(call::NO_DEVICE)), Relaxed);
-        let outputs = call.append(outputs, call::MAX_OUTPUT_WORDS);
-        call.publish(Shape { outputs, returned: true, ..Shape::default() });
+        call.publish(Shape { returned: true, ..Shape::default() });
         self.close(&call);
-        if call.changes_allocations
-            && status == 0
-            && let Some(saved) = &self.saved
-        {
-            saved.follow_allocations(&call.record[..call.words]);
+        if call.changes_allocations {
+            std::hint::cold_path();
+            if let Some(saved) = self.saved.as_ref().filter(|_| status == 0) {
+                saved.follow_allocations(&call.record[..call.words]);
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Layer, Route
 use super::driver::Outcome;
 use super::launch::{self, Begun, Setup};
 use super::{IN_CHILD, OPTIONS, calls, cupy, guard, pytorch};
-use crate::handlers::{self, Busy, around_driver, around_driver_with, around_getter};
+use crate::handlers::{self, Busy, LAUNCH_EX_WORDS, LAUNCH_WORDS, around_driver, around_driver_with, around_getter};
 use crate::plan::Plan;
 use crate::process::{Process, SESSION};
 use crate::switch::{contain, is_off};
@@ -58,9 +58,10 @@ pub fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// # Safety
-/// For this and the handlers: `frame` holds the arguments of a call to `hook`. `decoder` gives the plan's.
+/// For this and the handlers: `frame` holds the arguments of a call to `hook`. `decoder` gives the plan's, and
+/// the function takes `WORDS` arguments.
 #[inline(always)]
-unsafe fn pinpointed(
+unsafe fn pinpointed<const WORDS: u8>(
     hook: &'static Hook,
     frame: &Frame,
     decoder: impl Fn() -> Option<&'static Decoder>,
@@ -80,7 +81,7 @@ unsafe fn pinpointed(
                     None
                 }
             },
-            || hook.call(frame),
+            || hook.call_with::<WORDS>(frame),
             #[inline(always)]
             |thread, begun, status| match begun {
                 Some(begun) => begun.finish(thread, status == 0),
@@ -92,12 +93,12 @@ unsafe fn pinpointed(
 
 unsafe extern "C-unwind" fn launch_kernel(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { pinpointed(hook, frame, || Some(&LAUNCH_KERNEL), launch::positional) }
+    unsafe { pinpointed::<LAUNCH_WORDS>(hook, frame, || Some(&LAUNCH_KERNEL), launch::positional) }
 }
 
 unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { pinpointed(hook, frame, || Some(&LAUNCH_KERNEL_EX), launch::configured) }
+    unsafe { pinpointed::<LAUNCH_EX_WORDS>(hook, frame, || Some(&LAUNCH_KERNEL_EX), launch::configured) }
 }
 
 unsafe extern "C-unwind" fn other(hook: &'static Hook, frame: &Frame) -> u64 {
@@ -149,7 +150,7 @@ impl Intercepted<'_> {
 
     /// The last stream among the arguments.
     pub fn stream(&self) -> u64 {
-        self.explicit(self.function().stream_param().map_or(0, |param| self.frame.argument(param)))
+        self.explicit(self.function().stream_word.map_or(0, |word| self.word(word.into())))
     }
 
     /// A handle that means the same stream to every function.

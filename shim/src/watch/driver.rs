@@ -106,5 +106,8 @@ pub static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
 
 /// Also true of the legacy stream while it would disturb a capture, and of a stream that cannot be asked.
 pub fn is_capturing(stream: u64) -> bool {
-    HAS_CAPTURED.load(Ordering::Relaxed) && get(|status| capture_status(stream, status)) != Ok(0)
+    HAS_CAPTURED.load(Ordering::Relaxed) && {
+        std::hint::cold_path();
+        get(|status| capture_status(stream, status)) != Ok(0)
+    }
 }

@@ -12,7 +12,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
+use umtrace_decode::abi::STREAM_PER_THREAD;
 use umtrace_engine::watch::AtFault;
 use umtrace_engine::{Call, status};
 
@@ -83,11 +83,12 @@ impl Key {
 
     #[inline(always)]
     fn in_context(stream: u64, context: u64) -> Self {
-        match stream {
-            STREAM_LEGACY => Self { stream, context, thread: 0 },
-            STREAM_PER_THREAD => Self { stream, context, thread: this_thread() },
-            _ => Self { stream, context: 0, thread: 0 },
+        let context = if stream <= STREAM_PER_THREAD { context } else { 0 };
+        if stream == STREAM_PER_THREAD {
+            std::hint::cold_path();
+            return Self { stream, context, thread: this_thread() };
         }
+        Self { stream, context, thread: 0 }
     }
 }
 

@@ -51,7 +51,7 @@ pub(crate) fn find(function: &Function) -> Option<&'static Decoder> {
     match ROWS.iter().copied().flatten().find(|row| row.names.contains(&function.name)) {
         Some(row) => (function.version >= row.first_version).then_some(&row.decoder),
         None => {
-            let takes_stream = function.stream_param().is_some();
+            let takes_stream = function.stream_word.is_some();
             (function.layer == Layer::Driver && takes_stream).then_some(&OTHER_STREAM_CALL.decoder)
         }
     }

@@ -6,7 +6,7 @@ use super::*;
 fn call_with(lane: &mut Lane, seq: u64, effect: Effect) {
     lane.begin(SET_DEVICE, seq, 1, 0, [seq]);
     lane.effect(effect);
-    lane.finish(0, Some(0), []);
+    lane.finish(0, Some(0));
 }
 
 fn allocated(address: u64, kind: MemoryKind) -> Effect<'static> {

@@ -58,7 +58,7 @@ fn a_call_in_flight_holds_back_later_ones() {
     plain_call(&mut fast, 2, 2);
     assert!(conversion.advance().unwrap() && !conversion.advance().unwrap());
     assert_eq!(written_calls(&conversion), 1);
-    slow.finish(0, None, []);
+    slow.finish(0, None);
     assert!(conversion.advance().unwrap());
     assert_eq!(written_calls(&conversion), 3);
 }

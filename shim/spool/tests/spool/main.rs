@@ -31,7 +31,7 @@ fn create(folder: &Path, keep_last: Option<u64>) -> (Spool, PathBuf) {
 /// Its argument is its `seq`, which lets [`Trace::read`] notice a torn record.
 fn plain_call(lane: &mut Lane, seq: u64, thread: u32) {
     lane.begin(SET_DEVICE, seq, thread, 0, [seq]);
-    lane.finish(0, Some(0), []);
+    lane.finish(0, Some(0));
 }
 
 fn finding(id: u32, message: &str) -> Entry {

@@ -36,7 +36,8 @@ fn write_every_kind(spool: &Spool) {
     }
     lane.effect(Effect::Launch { kernel: 4, grid: [1, 2, 3], block: [4, 5, 6], shared: 7, pointers: &[8, 9] });
     lane.effect(Effect::Reset { device: 2 });
-    lane.finish(0, Some(2), [0x1000]);
+    lane.outputs([0x1000]);
+    lane.finish(0, Some(2));
 }
 
 #[test]
@@ -89,9 +90,10 @@ fn odd_calls_keep_their_neighbours_whole() {
         lane.begin(999, seq, 1, 0, [1; 500]);
         lane.effect(Effect::Freed { address: 1 });
         (0..500).for_each(|bytes| lane.effect(Effect::Transfer { bytes, target: None, source: None }));
-        lane.finish(77, None, [1; 500]);
+        lane.outputs([1; 500]);
+        lane.finish(77, None);
     }
-    lane.finish(0, None, []);
+    lane.finish(0, None);
     plain_call(&mut lane, 100, 1);
 
     let trace = Trace::read(&path);

@@ -10,7 +10,7 @@ mod triggers;
 mod weak;
 
 pub(crate) use constant::stored_constant;
-pub(crate) use convention::ArgumentPlacer;
+pub(crate) use convention::{ArgumentPlacer, REGISTER_WORDS};
 pub use frame::{Frame, Place};
 pub use thread::{busy, set_busy, set_counters, set_thread_data, thread_data};
 pub(crate) use trampoline::{JUMP_REACH, Jump, Prologue, SLOT_SIZE};
