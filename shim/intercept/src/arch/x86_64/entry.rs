@@ -9,7 +9,7 @@ use std::mem::offset_of;
 use super::thread::{BUSY, COUNTERS};
 use crate::{Hook, IDLE, UNWATCHED};
 
-/// Leaves a `Frame` at `rsp`, without its floats.
+/// Leaves a `Frame` at `rsp`, with `r10` and `r11` in place of its floats. Pushes are the shortest way.
 macro_rules! open_frame {
     () => {
         "push rbp
@@ -17,13 +17,14 @@ macro_rules! open_frame {
         .cfi_offset rbp, -16
         mov rbp, rsp
         .cfi_def_cfa_register rbp
-        sub rsp, 64
-        mov [rsp], rdi
-        mov [rsp + 8], rsi
-        mov [rsp + 16], rdx
-        mov [rsp + 24], rcx
-        mov [rsp + 32], r8
-        mov [rsp + 40], r9"
+        push r11
+        push r10
+        push r9
+        push r8
+        push rcx
+        push rdx
+        push rsi
+        push rdi"
     };
 }
 
@@ -56,8 +57,10 @@ pub unsafe extern "C-unwind" fn enter_hook() {
 }
 
 const SHORTCUTS: usize = 64;
-/// Whole cache lines.
+/// Two cache lines. For the first 16 counters, a success runs through the first alone.
 const SHORTCUT_BYTES: usize = 128;
+// So `or` and `and` can set the busy word, in fewer bytes than `mov`.
+const _: () = assert!(IDLE == 0);
 
 /// The address of the code that takes the `Shortcut` with this counter.
 pub fn enter_shortcut(counter: usize) -> Option<usize> {
@@ -77,22 +80,20 @@ unsafe extern "C-unwind" fn shortcuts() {
         ".cfi_startproc",
         "mov r10, qword ptr [rip + umtrace_thread_words@GOTTPOFF]",
         "cmp qword ptr fs:[r10 + {counters}], 0",
-        "je {enter_hook}",
+        "je 5f",
         open_frame!(),
-        "push r11",
-        "push r10",
-        "mov qword ptr fs:[r10 + {busy}], {unwatched}",
+        "or qword ptr fs:[r10 + {busy}], {unwatched}",
         "call [r11 + {original}]",
-        "pop r10",
-        "pop rdi",
+        "mov r10, [rbp - 16]",
         "test eax, eax",
         "jnz 3f",
         "mov rcx, qword ptr fs:[r10 + {counters}]",
         "inc qword ptr [rcx + 8 * .Lcounter]",
         "2:",
-        "mov qword ptr fs:[r10 + {busy}], {idle}",
+        "and qword ptr fs:[r10 + {busy}], {idle}",
         leave_and_return!(),
         "3:",
+        "mov rdi, [rbp - 8]",
         "mov rsi, rsp",
         "mov edx, eax",
         "push rax",
@@ -101,6 +102,10 @@ unsafe extern "C-unwind" fn shortcuts() {
         "pop r10",
         "pop rax",
         "jmp 2b",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "5:",
+        "jmp {enter_hook}",
         ".cfi_endproc",
         ".org 4b + {bytes}, 0xcc",
         ".set .Lcounter, .Lcounter + 1",
