@@ -1,6 +1,6 @@
 //! The accesses to each allocation that later work could still race with.
 //!
-//! Both tables are bounded, so that a copy or launch never allocates. What falls out of them can
+//! The tables are bounded, so that a copy or launch never allocates. What falls out of them can
 //! only hide a race.
 
 use std::slice;
