@@ -337,7 +337,7 @@ fn explain_has_a_page_for_each_rule_that_it_lists() {
     let list = succeed(&mut cli(&scratch, "explain")).stdout;
     assert!(list.contains("extent-overflow"));
     for (rule, summary) in list.lines().map(|line| line.split_once(' ').unwrap()) {
-        assert!(succeed(&mut cli(&scratch, "explain")).stdout.contains(summary.trim()), "{rule}");
+        assert!(succeed(cli(&scratch, "explain").arg(rule)).stdout.contains(summary.trim()), "{rule}");
     }
     expect(&mut cli(&scratch, "explain leek"), 125, &["no rule is named"]);
 }
