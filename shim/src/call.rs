@@ -111,11 +111,10 @@ impl Thread {
             return self.fail(hook, frame, plan, status);
         }
         if let Some(decoder) = &plan.decoder {
-            if (decoder.when == When::Outermost) | ((decoder.when == When::Alone) & !self.current.reached_driver) {
+            if decoder.when == When::Outermost || (decoder.when == When::Alone && !self.current.reached_driver) {
                 self.decode_success(decoder, hook, frame);
             }
         } else if plan.special == Some(Special::RevealsRuntime) {
-            std::hint::cold_path();
             coverage::runtime_revealed(self.process, frame.return_address());
         }
         // SAFETY: the program has just given CUDA this address to write to.

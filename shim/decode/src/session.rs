@@ -25,8 +25,6 @@ pub struct ThreadState {
     /// The session's epoch when the caches were last emptied.
     epoch: u64,
     contexts: Vec<Context>,
-    /// The one of them that was last asked about.
-    last_context: Option<Context>,
     pub(crate) kernels: KernelCache,
     /// Something that could be learnt only before the call in progress, and is needed after it.
     pub(crate) carried: Option<u64>,
@@ -35,14 +33,7 @@ pub struct ThreadState {
 
 impl ThreadState {
     pub const fn new() -> Self {
-        Self {
-            epoch: 0,
-            contexts: Vec::new(),
-            last_context: None,
-            kernels: KernelCache::new(),
-            carried: None,
-            log_cursor: 0,
-        }
+        Self { epoch: 0, contexts: Vec::new(), kernels: KernelCache::new(), carried: None, log_cursor: 0 }
     }
 }
 
@@ -132,19 +123,17 @@ impl Session {
     #[inline(always)]
     pub(crate) fn device_of(&self, context: u64, thread: &mut ThreadState) -> Option<u32> {
         self.refresh(thread);
-        if thread.last_context.is_none_or(|last| last.handle != context) {
-            std::hint::cold_path();
-            thread.last_context = self.find_context(context, thread);
+        if let Some(known) = thread.contexts.iter().find(|known| known.handle == context) {
+            return Some(known.device);
         }
-        thread.last_context.map(|context| context.device)
+        self.learn_device(context, thread)
     }
 
-    #[inline(never)]
-    fn find_context(&self, handle: u64, thread: &mut ThreadState) -> Option<Context> {
-        thread.contexts.iter().find(|known| known.handle == handle).copied().or_else(|| {
-            let device = self.driver().filter(|_| handle != 0)?.device_of(handle)?;
-            Some(*thread.contexts.push_mut(Context { handle, device }))
-        })
+    #[cold]
+    fn learn_device(&self, context: u64, thread: &mut ThreadState) -> Option<u32> {
+        let device = self.driver().filter(|_| context != 0)?.device_of(context)?;
+        thread.contexts.push(Context { handle: context, device });
+        Some(device)
     }
 
     pub(crate) fn forget_handles(&self) {
@@ -160,7 +149,6 @@ impl Session {
             std::hint::cold_path();
             thread.epoch = epoch;
             thread.contexts.clear();
-            thread.last_context = None;
             thread.kernels.clear();
         }
     }

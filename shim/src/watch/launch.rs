@@ -33,8 +33,8 @@ pub fn positional(call: &Intercepted) -> Option<Setup> {
 #[inline(always)]
 pub fn configured(call: &Intercepted) -> Option<Setup> {
     // SAFETY: the call has not reached the driver yet.
-    let (given, may_overlap) = unsafe { umtrace_decode::launch_config(call.word(0)) }?;
-    Some(Setup { stream: call.explicit(given.stream), may_overlap })
+    let (stream, may_overlap) = unsafe { umtrace_decode::launch_config(call.word(0)) }?;
+    Some(Setup { stream: call.explicit(stream), may_overlap })
 }
 
 pub fn replay(call: &Intercepted) -> Option<Setup> {

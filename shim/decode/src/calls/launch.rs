@@ -73,18 +73,18 @@ fn configured(call: &mut Call) -> Option<()> {
     launch_in_driver(call, &setup, call.word(1), call.word(2), call.word(3))
 }
 
-/// The configuration of a `cuLaunchKernelEx`, and whether it lets the kernel overlap the one before it.
+/// The stream in the configuration of a `cuLaunchKernelEx`, and whether it lets the kernel overlap the one before it.
 ///
 /// # Safety
 /// The program is about to give `address` to the driver.
 #[inline(always)]
-pub unsafe fn launch_config(address: u64) -> Option<(LaunchConfig, bool)> {
+pub unsafe fn launch_config(address: u64) -> Option<(u64, bool)> {
     // SAFETY: the caller's promise.
     let reader = unsafe { Reader::checked_once() };
     let config: LaunchConfig = reader.read(address)?;
     let may_overlap = attributes(reader, config.attributes, config.attribute_count)
         .any(|LaunchAttribute { id, value }| id == abi::LAUNCH_ALLOWS_OVERLAP && value[0] as u32 != 0);
-    Some((config, may_overlap))
+    Some((config.stream, may_overlap))
 }
 
 #[inline(always)]
