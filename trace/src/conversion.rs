@@ -32,6 +32,8 @@ pub struct Conversion {
     trace: PathBuf,
     decoder: Decoder,
     output: File,
+    /// Kept between looks, since new pages cost more than filling them.
+    batch: Vec<u8>,
     length: u64,
     /// How much of the spool has its pages.
     touched: u64,
@@ -50,6 +52,7 @@ impl Conversion {
             trace,
             decoder,
             output,
+            batch: Vec::new(),
             length: 0,
             touched: 0,
             failed: false,
@@ -64,59 +67,57 @@ impl Conversion {
         }
     }
 
-    pub fn trace_path(&self) -> &Path {
-        &self.trace
-    }
-
     /// Whether the process is still there.
     pub fn is_alive(&self) -> bool {
         self.decoder.is_held()
     }
 
-    /// Appends what is complete, and returns whether there was any.
-    pub fn advance(&mut self) -> Result<bool, Error> {
+    /// Appends what is complete, a batch of lines at a time. After each, `grown` is given the trace's path.
+    pub fn advance(&mut self, grown: impl FnMut(&Path) -> Result<(), Error>) -> Result<(), Error> {
         // A new page costs more than all else in recording a call; here the program need not wait for it.
         self.touched = self.decoder.file().touch_from(self.touched);
-        let before = self.length;
-        self.append_after(Decoder::look)?;
-        Ok(self.length > before)
+        self.append_after(Decoder::look, grown)
     }
 
     /// Writes the rest and returns the trace's path. `ending` is given by whoever waited for the process.
     /// The spool is removed unless the process is still running; then a later conversion redoes the trace.
     pub fn finish(mut self, ending: Option<Ending>) -> Result<PathBuf, Error> {
-        let running = self.append_after(|decoder| decoder.last_look(ending))?;
+        let running = self.append_after(|decoder| decoder.last_look(ending), |_| Ok(()))?;
         match if running { Ok(()) } else { fs::remove_file(&self.spool) } {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Problem::Io(error).at(&self.spool)),
             _ => Ok(self.trace),
         }
     }
 
-    fn append_after<T>(&mut self, look: impl FnOnce(&mut Decoder) -> Result<T, Problem>) -> Result<T, Error> {
+    fn append_after<T>(
+        &mut self,
+        look: impl FnOnce(&mut Decoder) -> Result<T, Problem>,
+        grown: impl FnMut(&Path) -> Result<(), Error>,
+    ) -> Result<T, Error> {
         if self.failed {
             return Err(Problem::Io(io::Error::other("not written; the spool is kept")).at(&self.trace));
         }
         let seen = look(&mut self.decoder).map_err(|problem| problem.at(&self.spool));
-        seen.and_then(|seen| self.append_batches().map(|()| seen)).inspect_err(|_| {
+        seen.and_then(|seen| self.append_batches(grown).map(|()| seen)).inspect_err(|_| {
             self.failed = true;
             // It takes room that the program may need, and the spool holds all that it does.
             let _ = (self.output.set_len(0), fs::remove_file(&self.trace));
         })
     }
 
-    fn append_batches(&mut self) -> Result<(), Error> {
-        let mut batch = Vec::new();
+    fn append_batches(&mut self, mut grown: impl FnMut(&Path) -> Result<(), Error>) -> Result<(), Error> {
         loop {
-            self.decoder.next_batch(&mut batch).map_err(|problem| problem.at(&self.spool))?;
-            if batch.is_empty() {
+            self.decoder.next_batch(&mut self.batch).map_err(|problem| problem.at(&self.spool))?;
+            if self.batch.is_empty() {
                 return Ok(());
             }
-            self.append(&batch).map_err(|error| Problem::Io(error).at(&self.trace))?;
+            self.append_batch().map_err(|error| Problem::Io(error).at(&self.trace))?;
+            grown(&self.trace)?;
         }
     }
 
-    fn append(&mut self, batch: &[u8]) -> io::Result<()> {
-        let (room, bytes) = (Room::of(self.output.as_fd(), self.length), batch.len() as u64);
+    fn append_batch(&mut self) -> io::Result<()> {
+        let (room, bytes) = (Room::of(self.output.as_fd(), self.length), self.batch.len() as u64);
         self.length += bytes;
         if bytes > room.under_limit {
             return Err(Errno::FBIG.into());
@@ -124,7 +125,7 @@ impl Conversion {
         if bytes > room.spare_on_disk && self.length > SMALL_TRACE_BYTES {
             return Err(Errno::NOSPC.into());
         }
-        self.output.write_all(batch)
+        self.output.write_all(&self.batch)
     }
 }
 

@@ -146,8 +146,9 @@ impl Follower {
         header.is_some_and(|header| (header.pid, header.parent) == (child, std::process::id()))
     }
 
+    /// Each batch is read back while it is in the cache, and is too short for the reader to start a thread.
     fn advance(&mut self) -> Result<(), Error> {
-        if self.conversion.advance()? { self.tail.catch_up(self.conversion.trace_path()) } else { Ok(()) }
+        self.conversion.advance(|trace| self.tail.catch_up(trace))
     }
 
     fn finish(mut self, ending: Option<Ending>) -> Result<Report, Error> {

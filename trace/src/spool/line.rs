@@ -126,11 +126,16 @@ impl Line<'_> {
         self
     }
 
-    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
-        self.text(itoa::Buffer::new().format(number))
+    #[inline]
+    fn number(&mut self, number: impl itoa::Integer + TryInto<u8>) -> &mut Self {
+        match number.try_into() {
+            // Half of all numbers, and a copy of constant length needs no call.
+            Ok(digit @ 0..10) => self.bytes(&[b'0' + digit]),
+            _ => self.text(itoa::Buffer::new().format(number)),
+        }
     }
 
-    fn quoted(&mut self, number: impl itoa::Integer) -> &mut Self {
+    fn quoted(&mut self, number: impl itoa::Integer + TryInto<u8>) -> &mut Self {
         self.text("\"").number(number).text("\"")
     }
 

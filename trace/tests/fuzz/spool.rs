@@ -91,7 +91,7 @@ fn check(mut chunks: Vec<Vec<u64>>) -> Option<u64> {
     fs::write(&spool, bytes).unwrap();
     let direct = crate::report(Reader::open(&spool)).ok().map(|report| report.summary());
     let converted = Conversion::open(&spool, Frames::Unresolved).ok().flatten().and_then(|mut conversion| {
-        conversion.advance().ok()?;
+        conversion.advance(|_| Ok(())).ok()?;
         conversion.finish(None).ok()
     });
     match converted {

@@ -2,6 +2,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, thread};
 
 use umtrace_trace::schema::Ending;
+use umtrace_trace::spool::trace_path;
 use umtrace_trace::{Conversion, Frames};
 
 use super::*;
@@ -10,8 +11,18 @@ fn convert(spool: &Path) -> Option<Conversion> {
     Conversion::open(spool, Frames::Unresolved).unwrap()
 }
 
-fn written_calls(conversion: &Conversion) -> usize {
-    Reader::open(conversion.trace_path()).unwrap().filter(|record| matches!(record, Ok(Record::Call(_)))).count()
+fn grows(conversion: &mut Conversion) -> bool {
+    let mut has_grown = false;
+    let note = |_: &_| {
+        has_grown = true;
+        Ok(())
+    };
+    conversion.advance(note).unwrap();
+    has_grown
+}
+
+fn written_calls(spool: &Path) -> usize {
+    Reader::open(&trace_path(spool)).unwrap().filter(|record| matches!(record, Ok(Record::Call(_)))).count()
 }
 
 #[test]
@@ -34,7 +45,7 @@ fn many_threads_are_converted_while_they_run() {
     thread::scope(|scope| {
         let workers: Vec<_> = (0..64).map(|thread| scope.spawn(move || work(thread))).collect();
         while workers.iter().any(|worker| !worker.is_finished()) {
-            conversion.advance().unwrap();
+            grows(&mut conversion);
         }
     });
     spool.end(0);
@@ -56,11 +67,11 @@ fn a_call_in_flight_holds_back_later_ones() {
     plain_call(&mut fast, 0, 2);
     slow.begin(SET_DEVICE, 1, 1, 0, [1]);
     plain_call(&mut fast, 2, 2);
-    assert!(conversion.advance().unwrap() && !conversion.advance().unwrap());
-    assert_eq!(written_calls(&conversion), 1);
+    assert!(grows(&mut conversion) && !grows(&mut conversion));
+    assert_eq!(written_calls(&path), 1);
     slow.finish(0, None);
-    assert!(conversion.advance().unwrap());
-    assert_eq!(written_calls(&conversion), 3);
+    assert!(grows(&mut conversion));
+    assert_eq!(written_calls(&path), 3);
 }
 
 #[test]
