@@ -12,6 +12,10 @@ use crate::process::{Process, SESSION};
 use crate::thread::Thread;
 use crate::{coverage, fault_signal};
 
+/// Is shown each operation of a driver call that is about to be made.
+pub trait Observer: Fn(&Process, &Call, &Op) {}
+impl<F: Fn(&Process, &Call, &Op)> Observer for F {}
+
 /// What is known so far about the call that a thread is in.
 pub struct Current {
     call: Call,
@@ -56,7 +60,7 @@ impl Thread {
 
     /// A modelled driver function is about to be called, by the program or by its runtime.
     #[inline(always)]
-    pub fn before_driver(&mut self, decoder: &Decoder, hook: &'static Hook, frame: &Frame) {
+    pub fn before_driver(&mut self, decoder: &Decoder, hook: &'static Hook, frame: &Frame, observe: impl Observer) {
         self.look_at_context();
         self.current.reached_driver |= !decoder.incidental;
         let Self { process, current: Current { call, has_news, .. }, decoding, .. } = self;
@@ -66,6 +70,7 @@ impl Thread {
                 if process.sieve.catches(op) {
                     check_before(process, call, has_news, op);
                 }
+                observe(process, call, op);
             },
         );
         // SAFETY: the decoder is this function's, and the frame is that of its call.

@@ -6,6 +6,7 @@
 use umtrace_decode::{Decoder, LAUNCH_KERNEL, LAUNCH_KERNEL_EX};
 use umtrace_intercept::{Frame, Hook, IDLE, IN_RUNTIME, Layer, UNWATCHED, busy, set_busy};
 
+use crate::call::Observer;
 use crate::plan::{Plan, Special};
 use crate::process::SESSION;
 use crate::switch::{contain, is_off};
@@ -173,7 +174,7 @@ pub unsafe fn around_driver(
     real: impl FnOnce() -> u64,
 ) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { around_driver_with(hook, frame, decoder, |_| (), real, |_, (), _| ()) }
+    unsafe { around_driver_with(hook, frame, decoder, |_, _, _| (), |_| (), real, |_, (), _| ()) }
 }
 
 /// `before` and `after` run next to the real call, as a part of the two halves.
@@ -182,6 +183,7 @@ pub unsafe fn around_driver_with<T>(
     hook: &'static Hook,
     frame: &Frame,
     decoder: impl Fn() -> Option<&'static Decoder>,
+    observe: impl Observer,
     before: impl FnOnce(&mut Thread) -> T,
     real: impl FnOnce() -> u64,
     after: impl FnOnce(&mut Thread, T, i32),
@@ -201,7 +203,7 @@ pub unsafe fn around_driver_with<T>(
                     thread.begin(hook, frame);
                 }
                 if let Some(decoder) = decoder().filter(|decoder| decoder.early) {
-                    thread.before_driver(decoder, hook, frame);
+                    thread.before_driver(decoder, hook, frame, observe);
                 }
                 before(thread)
             },

@@ -15,6 +15,7 @@ use crate::object::Object;
 use crate::{Line, lines};
 
 const MAX_FRAMES: usize = 64;
+const NO_FRAMES: u64 = 0;
 /// How much of a module's line table goes into its identity.
 const LINE_BYTES_HASHED: usize = 64;
 
@@ -64,11 +65,11 @@ impl Interpreter {
         ((self.is_finalizing)() == 0).then_some(top)
     }
 
-    /// A hash of where the calling thread is in Python. None if the interpreter does not know the thread.
+    /// A hash of where the calling thread is in Python. None if it has no frame, as in PyTorch's backward pass.
     #[inline]
     pub(crate) fn fingerprint(&self) -> Option<u64> {
         // SAFETY: it is the calling thread's.
-        self.top().map(|top| unsafe { (self.fingerprint)(top) })
+        self.top().map(|top| unsafe { (self.fingerprint)(top) }).filter(|&hash| hash != NO_FRAMES)
     }
 
     /// Visits the calling thread's frames, innermost first.
@@ -121,7 +122,7 @@ unsafe fn walk(layout: &'static Layout, top: Object, mut visit: impl FnMut(&Fram
 /// As for [`walk`].
 #[inline(always)]
 unsafe fn fingerprint(layout: &'static Layout, top: Object) -> u64 {
-    let mut hash = 0;
+    let mut hash = NO_FRAMES;
     // SAFETY: the caller's promise.
     unsafe { walk(layout, top, |frame| hash = mix(hash, frame.key())) };
     hash

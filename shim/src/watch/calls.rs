@@ -42,7 +42,6 @@ pub fn treat(call: &Intercepted) -> Outcome {
         "cuLaunchKernel" | "cuLaunchCooperativeKernel" => launch::treat(call, launch::positional(call)),
         "cuLaunchKernelEx" => launch::treat(call, launch::configured(call)),
         "cuGraphLaunch" => launch::treat(call, launch::replay(call)),
-        _ if guard().is_none() && launch::shares_turn(call) => call.real(),
         _ => treat_apart_from_launches(call),
     }
 }

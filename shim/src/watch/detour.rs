@@ -1,15 +1,17 @@
 //! Puts watching between a function's default handler and the real function.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
 use umtrace_decode::abi::{STREAM_LEGACY, STREAM_PER_THREAD};
 use umtrace_decode::{Decoder, LAUNCH_KERNEL, LAUNCH_KERNEL_EX, Phase, ThreadState};
 use umtrace_engine::op::Op;
 use umtrace_engine::{Call, Origin};
-use umtrace_host::keeping_errno;
+use umtrace_host::{Uncancellable, keeping_errno};
 use umtrace_intercept::{Frame, Function, Handler, Hook, IN_RUNTIME, Layer, Route};
 
 use super::driver::Outcome;
+use super::lanes::{self, Key};
 use super::launch::{self, Begun, Setup};
 use super::{IN_CHILD, OPTIONS, calls, cupy, guard, pytorch};
 use crate::handlers::{self, Busy, LAUNCH_EX_WORDS, LAUNCH_WORDS, around_driver, around_driver_with, around_getter};
@@ -20,6 +22,7 @@ use crate::thread::{self, Thread};
 
 /// Libraries call these between launches, and they touch no stream.
 const ABOUT_CODE: [&str; 4] = ["cuKernel", "cuFunc", "cuModule", "cuLibrary"];
+const TRANSFERS: [&str; 2] = ["cuMemcpy", "cuMemset"];
 
 /// A driver call of the program's that is in progress, and has not reached the driver or has just left it.
 pub struct Intercepted<'a> {
@@ -45,8 +48,9 @@ pub fn route(function: &'static Function) -> Option<Route> {
         }
         "cuLaunchKernel" if guard().is_none() => launch_kernel,
         "cuLaunchKernelEx" if guard().is_none() => launch_kernel_ex,
-        _ if default.most_busy == IN_RUNTIME || calls::answerer(function).is_some() => other,
-        _ => return Some(default),
+        _ if default.most_busy != IN_RUNTIME && calls::answerer(function).is_none() => return Some(default),
+        name if guard().is_none() && TRANSFERS.iter().any(|prefix| name.starts_with(prefix)) => transfer,
+        _ => other,
     };
     Some(Route { handler, most_busy: IN_RUNTIME, shortcut: None, ..default })
 }
@@ -73,6 +77,7 @@ unsafe fn pinpointed<const WORDS: u8>(
             hook,
             frame,
             decoder,
+            |_, _, _| (),
             #[inline(always)]
             |thread| match setup(&Intercepted { hook, frame }) {
                 Some(setup) if !IN_CHILD.load(Ordering::Relaxed) => Some(Begun::new(thread, setup)),
@@ -99,6 +104,29 @@ unsafe extern "C-unwind" fn launch_kernel(hook: &'static Hook, frame: &Frame) ->
 unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame) -> u64 {
     // SAFETY: the caller's promise.
     unsafe { pinpointed::<LAUNCH_EX_WORDS>(hook, frame, || Some(&LAUNCH_KERNEL_EX), launch::configured) }
+}
+
+/// A brief one that follows a launch on its stream passes for a part of that launch, which saves a write.
+unsafe extern "C-unwind" fn transfer(hook: &'static Hook, frame: &Frame) -> u64 {
+    if IN_CHILD.load(Ordering::Relaxed) {
+        // SAFETY: the caller's promise.
+        return unsafe { handlers::driver(hook, frame) };
+    }
+    let is_harmless = Cell::new(None);
+    let judge = |process: &Process, call: &Call, op: &Op| {
+        let is_brief_and_safe = || matches!(op, Op::Transfer(it) if process.engine().is_brief_and_safe(call, it));
+        is_harmless.set(Some(is_harmless.get() != Some(false) && is_brief_and_safe()));
+    };
+    let pay_unless_shared = |thread: &mut Thread| {
+        let key = Key::during(&thread.call(), Intercepted { hook, frame }.stream());
+        if is_harmless.get() != Some(true) || !thread.last_lane.as_ref().is_some_and(|it| it.is_sole_debtor_for(key)) {
+            let _uncancellable = Uncancellable::begin();
+            lanes::pay_debts(None);
+        }
+    };
+    let decoder = || Plan::of(hook).driver_decoder();
+    // SAFETY: the caller's promise.
+    unsafe { around_driver_with(hook, frame, decoder, judge, pay_unless_shared, || hook.call(frame), |_, (), _| ()) }
 }
 
 unsafe extern "C-unwind" fn other(hook: &'static Hook, frame: &Frame) -> u64 {

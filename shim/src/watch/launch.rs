@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use umtrace_decode::{Phase, ThreadState};
+use umtrace_decode::Phase;
 use umtrace_engine::op::Op;
 
 use super::allocator::live;
@@ -66,21 +66,6 @@ impl Begun {
             _ => {}
         }
     }
-}
-
-/// Whether the call follows a launch on its stream, and may pass for a part of it. That saves a write.
-pub fn shares_turn(call: &Intercepted) -> bool {
-    let shares = call.with_thread(|thread| {
-        let key = Key::during(&thread.call(), call.stream());
-        thread.last_lane.as_ref().filter(|lane| lane.is_sole_debtor_for(key))?;
-        let mut is_harmless = None;
-        call.decode(Phase::Before, &mut ThreadState::new(), |op| {
-            *is_harmless.get_or_insert(true) &=
-                matches!(op, Op::Transfer(it) if thread.process.engine().is_brief_and_safe(&thread.call(), it));
-        });
-        is_harmless
-    });
-    shares == Some(Some(true))
 }
 
 /// Any launch, with or without the guard.

@@ -131,9 +131,9 @@ impl Frame {
         unsafe {
             match stack_words {
                 0 => transmute::<usize, InRegisters>(target)(a, b, c, d, e, f, x, y),
-                1..=2 => self.forward_with(target, self.stack::<2>(2)),
-                3..=4 => self.forward_with(target, self.stack::<4>(4)),
-                5..=6 => self.forward_with(target, self.stack::<6>(6)),
+                1..=2 => self.forward_with(target, self.stack::<2>()),
+                3..=4 => self.forward_with(target, self.stack::<4>()),
+                5..=6 => self.forward_with(target, self.stack::<6>()),
                 _ => self.forward_many(target, stack_words),
             }
         }
@@ -142,8 +142,9 @@ impl Frame {
     /// Out of line, so that handlers do not carry the stack space of the few huge argument lists.
     #[inline(never)]
     unsafe fn forward_many(&self, target: usize, stack_words: u8) -> u64 {
+        let word = |slot| if slot < usize::from(stack_words) { self.word(REGISTER_WORDS + slot) } else { 0 };
         // SAFETY: as in `forward`.
-        unsafe { self.forward_with(target, self.stack::<MAX_STACK_WORDS>(stack_words.into())) }
+        unsafe { self.forward_with(target, StackWords::<MAX_STACK_WORDS>(std::array::from_fn(word))) }
     }
 
     #[inline(always)]
@@ -153,8 +154,14 @@ impl Frame {
         unsafe { transmute::<usize, WithStack<N>>(target)(a, b, c, d, e, f, x, y, stack) }
     }
 
+    /// Read in one piece, which spares a second copy.
+    ///
+    /// # Safety
+    /// The caller passed `N` words on the stack, padding included.
     #[inline(always)]
-    fn stack<const N: usize>(&self, words: usize) -> StackWords<N> {
-        StackWords(std::array::from_fn(|slot| if slot < words { self.word(REGISTER_WORDS + slot) } else { 0 }))
+    unsafe fn stack<const N: usize>(&self) -> StackWords<N> {
+        let above = ptr::from_ref(self).expose_provenance() + size_of::<Self>();
+        // SAFETY: they lie directly above the frame.
+        unsafe { ptr::with_exposed_provenance::<StackWords<N>>(above).read() }
     }
 }
