@@ -9,11 +9,15 @@ use std::{env, fs};
 /// Names a prebuilt shim to embed instead.
 const PREBUILT: &str = "UMTRACE_SHIM";
 
+/// Set by `cargo xtask profile`: builds a shim that counts its branches into this folder.
+const COUNTS_FOLDER: &str = "UMTRACE_COUNT_INTO";
+
 const SHIM_SOURCES: [&str; 6] = ["Cargo.lock", "Cargo.toml", "engine", "shim", "symbols", "trace"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
     println!("cargo::rerun-if-env-changed={PREBUILT}");
+    println!("cargo::rerun-if-env-changed={COUNTS_FOLDER}");
     let library = match env::var_os(PREBUILT) {
         Some(path) => {
             println!("cargo::rerun-if-changed={}", path.display());
@@ -50,6 +54,7 @@ fn build(package: &str, sources: &[&str], out: &Path) -> Result<PathBuf, Box<dyn
         .arg(&target_dir)
         .arg("--")
         .args(shared_unwinder()?)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags_with_profile(workspace)?)
         // C++ exceptions and thread cancellation unwind through the hooks.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
         // A call passes through six crates.
@@ -64,6 +69,16 @@ fn build(package: &str, sources: &[&str], out: &Path) -> Result<PathBuf, Box<dyn
         return Err(format!("building {package} failed: {status}").into());
     }
     Ok(target_dir.join(target).join(format!("release/lib{}.so", package.replace('-', "_"))))
+}
+
+/// The profile lays the common calls out in straight lines, which a processor with cold caches runs faster.
+fn flags_with_profile(workspace: &Path) -> Result<String, Box<dyn Error>> {
+    let profile = match env::var(COUNTS_FOLDER) {
+        Ok(folder) => format!("-Cprofile-generate={folder}"),
+        Err(_) => format!("-Cprofile-use={}", workspace.join("shim/branches.profdata").display()),
+    };
+    let given = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    Ok(if given.is_empty() { profile } else { format!("{given}\x1f{profile}") })
 }
 
 /// zig replaces `libgcc_s` with a private unwinder, which cannot read the state of the one that the program throws with.

@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod generate;
+mod profile;
 mod workspace;
 
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 const USAGE: &str =
-    "usage: cargo xtask demo | bench [OPTIONS] | test [--long] [CARGO TEST ARGS...] | generate [--check]";
+    "usage: cargo xtask demo | bench [OPTIONS] | test [--long] [CARGO TEST ARGS...] | generate [--check] | profile";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -31,6 +32,7 @@ fn dispatch(arguments: &[&str]) -> Result<()> {
         ["test", rest @ ..] => test(rest, false),
         ["generate"] => generate::run(false),
         ["generate", "--check"] => generate::run(true),
+        ["profile"] => profile::run(),
         _ => bail!(USAGE),
     }
 }
