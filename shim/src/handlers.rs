@@ -177,7 +177,7 @@ pub unsafe fn around_driver(
     unsafe { around_driver_with(hook, frame, decoder, |_, _, _| (), |_| (), real, |_, (), _| ()) }
 }
 
-/// `before` and `after` run next to the real call, as a part of the two halves.
+/// `observe`, `before` and `after` run next to the real call, as a part of the two halves.
 #[inline(always)]
 pub unsafe fn around_driver_with<T>(
     hook: &'static Hook,

@@ -106,7 +106,7 @@ unsafe extern "C-unwind" fn launch_kernel_ex(hook: &'static Hook, frame: &Frame)
     unsafe { pinpointed::<LAUNCH_EX_WORDS>(hook, frame, || Some(&LAUNCH_KERNEL_EX), launch::configured) }
 }
 
-/// A brief one that follows a launch on its stream passes for a part of that launch, which saves a write.
+/// A brief transfer that follows a launch on its stream passes for a part of that launch, which saves a write.
 unsafe extern "C-unwind" fn transfer(hook: &'static Hook, frame: &Frame) -> u64 {
     if IN_CHILD.load(Ordering::Relaxed) {
         // SAFETY: the caller's promise.
